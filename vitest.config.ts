@@ -15,10 +15,11 @@ const demo = "test/examples/checkout.test.ts"
 // The core's tests that start no server or process. `npm run test:core` runs these alone, with no build.
 const core = [
   // The tests of telemetry fill tables that a whole process shares, so each needs its own copy of the modules.
-  "test/internal/!(telemetry)/**/*.test.ts",
-  // The adaptive limit's simulated incidents are too slow for this target. Its rules have tests of their own above.
-  "test/{Backoff,Balancer,Bulkhead,CircuitBreaker,Deadline,Fallback,KeyedPolicy,LastKnownGood}{,.!(adaptive)}.test.ts",
-  "test/{Policy,RateLimiter,Retry,TimeLimiter}{,.*}.test.ts"
+  // Those of settings, stalls and lifetimes use real files, time or processes, and simulated incidents are slow.
+  "test/internal/!(telemetry|settings)/**/!(stalls).test.ts",
+  "test/{Balancer,Bulkhead,CircuitBreaker,Deadline,KeyedPolicy,Policy,RateLimiter}/!(adaptive|simulated|lifetime).test.ts",
+  "test/{Backoff,Fallback,LastKnownGood,Retry,TimeLimiter}.test.ts",
+  "test/combinations/*.property.test.ts"
 ]
 
 export default defineConfig({

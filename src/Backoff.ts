@@ -4,7 +4,7 @@
  */
 import type * as Duration from "effect/Duration"
 import type * as Schedule from "effect/Schedule"
-import { BackoffSchema } from "./internal/options/backoff.ts"
+import { BackoffSchema } from "./internal/sections/retry/backoff.ts"
 import { decodeOrThrow } from "./internal/options/problems.ts"
 import type { BackoffOptions, GrowthOptions } from "./Options.ts"
 

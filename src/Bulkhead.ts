@@ -1,5 +1,5 @@
 /** Bounds how many calls to one dependency run at once, so that it cannot take every resource. */
-import { BulkheadGate } from "./internal/gates/BulkheadGate.ts"
+import { BulkheadGate } from "./internal/sections/bulkhead/BulkheadGate.ts"
 import { makeSection, sectionService } from "./internal/policy/section.ts"
 import type { BulkheadOptions } from "./Options.ts"
 import type { MakeSection, Policy, SectionService } from "./Policy.ts"

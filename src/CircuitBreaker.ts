@@ -1,5 +1,5 @@
 /** Stops calling a dependency that is failing, and tries it again later. */
-import { BreakerGate } from "./internal/gates/BreakerGate.ts"
+import { BreakerGate } from "./internal/sections/circuitBreaker/BreakerGate.ts"
 import { makeSection, sectionService } from "./internal/policy/section.ts"
 import type { CircuitBreakerOptions } from "./Options.ts"
 import type { MakeSection, Policy, SectionService } from "./Policy.ts"

@@ -15,7 +15,7 @@ import { CurrentEnclosing, type Enclosing, enclosingOf, timeLeft } from "./inter
 import { limited } from "./internal/time/limited.ts"
 import { updating } from "./internal/time/scopedContext.ts"
 import { Timer } from "./internal/time/Timer.ts"
-import { aroundWholeStream } from "./internal/time/wholeStream.ts"
+import { aroundWholeStream } from "./internal/stream/wholeStream.ts"
 
 /** How a deadline treats the work that it interrupts. */
 export interface Options {

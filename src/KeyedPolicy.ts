@@ -6,7 +6,7 @@ import type * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import type { BulkheadFull, InvalidOptions } from "./Errors.ts"
-import { makeKeyed, makeKeyedService } from "./internal/policy/keyed.ts"
+import { makeKeyed, makeKeyedService } from "./internal/keyed/keyed.ts"
 import type { Exactly, Options, Overrides, Section, SectionsOf } from "./Options.ts"
 import type * as Policy from "./Policy.ts"
 

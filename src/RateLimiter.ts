@@ -1,5 +1,5 @@
 /** Bounds how often calls start. */
-import { RateGate } from "./internal/gates/RateGate.ts"
+import { RateGate } from "./internal/sections/rateLimit/RateGate.ts"
 import { makeSection, sectionService } from "./internal/policy/section.ts"
 import type { RateLimitOptions } from "./Options.ts"
 import type { MakeSection, Policy, SectionService } from "./Policy.ts"

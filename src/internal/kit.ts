@@ -6,12 +6,12 @@ export { firstFrom } from "./collections/search.ts"
 export { type Config, OptionsSchema } from "./config/Config.ts"
 export { validate } from "./config/configure.ts"
 export { applyOverrides, timeoutGroup } from "./config/overrides.ts"
-export { GATES } from "./gates/all.ts"
-export { BreakerGate, type CircuitControls } from "./gates/BreakerGate.ts"
-export { BulkheadGate, type SlotControls } from "./gates/BulkheadGate.ts"
-export { Blocked, type Gate } from "./gates/Gate.ts"
-export type { ForcedState } from "./gates/orders.ts"
-export { type RateControls, RateGate } from "./gates/RateGate.ts"
+export { GATES } from "./sections/all.ts"
+export { BreakerGate, type CircuitControls } from "./sections/circuitBreaker/BreakerGate.ts"
+export { BulkheadGate, type SlotControls } from "./sections/bulkhead/BulkheadGate.ts"
+export { Blocked, type Gate } from "./runner/Gate.ts"
+export type { ForcedState } from "./sections/circuitBreaker/orders.ts"
+export { type RateControls, RateGate } from "./sections/rateLimit/RateGate.ts"
 export { closesConnections, closingConnections } from "./health/draining.ts"
 export { CurrentDoor, type Door } from "./model/Door.ts"
 export { CurrentGivingUpListener, givenUpOn, type GivingUpListener } from "./model/givingUp.ts"
@@ -47,23 +47,23 @@ export {
   withDefault
 } from "./options/schema.ts"
 export { SourceSchema } from "./options/source.ts"
-export type { Pool } from "./policy/balancer/Pool.ts"
-export { balancerOf, makePool } from "./policy/balancer/balancer.ts"
+export type { Pool } from "./balancer/Pool.ts"
+export { balancerOf, makePool } from "./balancer/balancer.ts"
 export {
   type BalancedRunner,
   type FullBalancedRunner,
   untypedBalancer,
   withEndpoint,
   withOneEndpoint
-} from "./policy/balancer/runner.ts"
+} from "./balancer/runner.ts"
 export type { Core } from "./policy/Core.ts"
 export { coreOf, type FullRunner, type Runner, stateOf, untyped } from "./policy/handle.ts"
-export { LONGEST_KEY } from "./policy/Members.ts"
-export { keyedOf, makeMembers, runnerFor } from "./policy/keyed.ts"
+export { LONGEST_KEY } from "./keyed/Members.ts"
+export { keyedOf, makeMembers, runnerFor } from "./keyed/keyed.ts"
 export { declareService, serviceClass } from "./policy/service.ts"
 export { controlsOf, makeCore, policyOf } from "./policy/single.ts"
 export { Call } from "./runner/Call.ts"
-export type { StreamRunOptions } from "./runner/stream.ts"
+export type { StreamRunOptions } from "./stream/stream.ts"
 export type { RunOptions } from "./runner/Terms.ts"
 export { millisOf, millisOrThrow } from "./model/duration.ts"
 export {

@@ -2,7 +2,7 @@
 import * as Schedule from "effect/Schedule"
 import { optional, Struct, Union } from "effect/Schema"
 import { DEFAULT_ABANDON_AFTER } from "../time/abandon.ts"
-import { BackoffSchema } from "./backoff.ts"
+import { BackoffSchema } from "../sections/retry/backoff.ts"
 import {
   AnyDuration,
   callback,

@@ -11,11 +11,11 @@ import { configure } from "../config/configure.ts"
 import { applyOverrides } from "../config/overrides.ts"
 import { sectionsOf } from "../model/sections.ts"
 import { PolicyTypeId } from "../model/source.ts"
-import type { StreamRunOptions } from "../runner/stream.ts"
+import type { StreamRunOptions } from "../stream/stream.ts"
 import type { RunOptions } from "../runner/Terms.ts"
-import type { Pool } from "./balancer/Pool.ts"
+import type { Pool } from "../balancer/Pool.ts"
 import type { Core } from "./Core.ts"
-import type { Members } from "./Members.ts"
+import type { Members } from "../keyed/Members.ts"
 
 /** How a policy runs work, without the types that depend on its sections. */
 export interface Runner {

@@ -2,7 +2,7 @@ import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Options, SectionName } from "../../Options.ts"
 import type { Policy, SectionService } from "../../Policy.ts"
-import type { GateKind } from "../gates/Gate.ts"
+import type { GateKind } from "../runner/Gate.ts"
 import { makePolicy, makeService } from "./single.ts"
 
 /** A missing value becomes `null`, which is refused. `undefined` would mean a policy that protects nothing. */

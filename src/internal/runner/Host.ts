@@ -1,10 +1,10 @@
-import type { Gate } from "../gates/Gate.ts"
-import type { Budget } from "../machines/Budget.ts"
+import type { Gate } from "./Gate.ts"
+import type { Budget } from "../sections/retry/machines/Budget.ts"
 import type { CallConfig } from "../model/CallConfig.ts"
 import type { Identity } from "../model/refusals.ts"
 import type { Reporter } from "../telemetry/Reporter.ts"
 import type { Timer } from "../time/Timer.ts"
-import type { HedgeDelay } from "./HedgeDelay.ts"
+import type { HedgeDelay } from "../sections/hedge/HedgeDelay.ts"
 
 /** What a call needs of its policy. */
 export interface Host {

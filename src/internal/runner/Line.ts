@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { constTrue } from "effect/Function"
 import { RANKS, WaitQueue } from "../collections/WaitQueue.ts"
-import type { Applicant } from "../gates/Gate.ts"
+import type { Applicant } from "./Gate.ts"
 import { Wait } from "../time/Wait.ts"
 import type { Host } from "./Host.ts"
 

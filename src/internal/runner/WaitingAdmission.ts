@@ -1,6 +1,6 @@
 import * as Duration from "effect/Duration"
 import { isRefusal } from "../../Errors.ts"
-import { Blocked } from "../gates/Gate.ts"
+import { Blocked } from "./Gate.ts"
 import type { Wait } from "../time/Wait.ts"
 import { Admission } from "./Admission.ts"
 import { Line } from "./Line.ts"

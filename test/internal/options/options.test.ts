@@ -10,7 +10,7 @@ import {
   Retry,
   TimeLimiter
 } from "../../../src/index.ts"
-import { configOf, linesOf } from "../../settings/support.ts"
+import { configOf, linesOf } from "../settings/support.ts"
 import { advance, after, idempotent, logsOf, outcome, scripted, start, status, timed } from "../../support.ts"
 
 const defectOf = <A, R>(effect: Effect.Effect<A, never, R>) =>

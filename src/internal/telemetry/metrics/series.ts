@@ -1,7 +1,7 @@
 /** Every metric of a policy. Names here lack the `resilience_` prefix. */
 import type { SectionName } from "../../../Options.ts"
 import type { FleetState, Totals } from "../../../Snapshot.ts"
-import type { GateKind, Gauge } from "../../gates/Gate.ts"
+import type { GateKind, Gauge } from "../../runner/Gate.ts"
 import type { Reporter } from "../Reporter.ts"
 
 /** What metrics are read from: a policy, one of its keys, or a keyed policy as a whole, which has no gates. */

@@ -1,0 +1,97 @@
+import type { EndpointSnapshot, EndpointState } from "../../Balancer.ts"
+import { Histogram } from "../collections/Histogram.ts"
+import { BulkheadGate } from "../sections/bulkhead/BulkheadGate.ts"
+import type { Gate } from "../runner/Gate.ts"
+import { RateGate } from "../sections/rateLimit/RateGate.ts"
+import { Member } from "./machines/Member.ts"
+import type { GaugeDefinition, Metered } from "../telemetry/metrics/series.ts"
+import type { Core } from "../policy/Core.ts"
+
+/** One replica: the user's value, its record, and a core that holds its breaker, rate limit and bulkhead. */
+export class Endpoint extends Member {
+  readonly name: string
+  readonly core: Core
+  readonly gates: ReadonlyArray<Gate>
+  /** Not the core's own histogram, since the metrics add that to the balancer's, which has these attempts already. */
+  readonly durations: Histogram
+  /** Attempts that its gates turned away, whether or not another endpoint then took them. */
+  refusals = 0
+  value: unknown
+
+  constructor(name: string, value: unknown, core: Core) {
+    super()
+    this.name = name
+    this.value = value
+    this.core = core
+    this.gates = core.gates
+    this.durations = new Histogram(core.timer.now())
+  }
+
+  isRefusing(now: number): boolean {
+    return this.gates.some((gate) => gate.isRefusing?.(now))
+  }
+
+  /** Whether its bulkhead and its rate limit would let an attempt start now. */
+  hasRoom(cost: number, now: number): boolean {
+    const slots = this.core.gate(BulkheadGate)?.snapshot()
+    if (slots !== undefined && slots.running >= slots.limit) return false
+    const { available = Infinity, availableCost = Infinity } = this.core.gate(RateGate)?.snapshot(now) ?? {}
+    return available >= 1 && availableCost >= cost
+  }
+
+  state(now: number): EndpointState {
+    return this.restsFor !== undefined ? "resting" : this.warmth(now) < 1 ? "warming" : "active"
+  }
+
+  snapshot(now: number): EndpointSnapshot {
+    const { attempts, core, failures, inFlight, latency, name, tier, weight } = this
+    return {
+      name,
+      tier,
+      weight,
+      state: this.state(now),
+      inFlight,
+      attempts,
+      failures,
+      latencyMillis: Number.isNaN(latency) ? undefined : latency,
+      failurePercent: 100 * this.failureRate,
+      ...Object.fromEntries(core.gateKinds.map((kind) => [kind.section, core.stateOf(kind)]))
+    }
+  }
+
+  /** Its source of metrics. With no gauges, it still counts towards the balancer's totals. */
+  metered({ hasGauges }: { readonly hasGauges: boolean }): Metered {
+    const { core } = this
+    const ofGates = core.gateKinds.flatMap((kind) =>
+      kind.gauges
+        .filter(({ perKey }) => perKey)
+        .map((gauge) => ({ ...gauge, read: (source: Metered) => gauge.read(source.stateOf!(kind)) }))
+    )
+    const source: MeteredEndpoint = {
+      name: core.name,
+      sections: core.sections,
+      reporter: core.reporter,
+      stateOf: (kind) => core.stateOf(kind),
+      keyGauges: hasGauges ? [...GAUGES, ...ofGates] : [],
+      endpoint: this
+    }
+    return source
+  }
+}
+
+interface MeteredEndpoint extends Metered {
+  readonly endpoint: Endpoint
+}
+
+const gauge = (name: string, description: string, read: (endpoint: Endpoint) => number): GaugeDefinition => ({
+  name: `endpoint_${name}`,
+  description,
+  read: (source) => read((source as MeteredEndpoint).endpoint)
+})
+
+const GAUGES: ReadonlyArray<GaugeDefinition> = [
+  gauge("in_flight", "Attempts running at this endpoint", ({ inFlight }) => inFlight),
+  gauge("resting", "1 while this endpoint gets only probes", ({ restsFor }) => Number(restsFor !== undefined)),
+  { ...gauge("latency_seconds", "Its recent latency", ({ latency }) => (latency || 0) / 1000), highest: true },
+  { ...gauge("failure_ratio", "Its recent failures, 0 to 1", ({ failureRate }) => failureRate), highest: true }
+]

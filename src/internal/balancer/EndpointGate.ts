@@ -1,0 +1,186 @@
+import * as Effect from "effect/Effect"
+import type { Refusal } from "../../Errors.ts"
+import { WaitQueue } from "../collections/WaitQueue.ts"
+import type { Config } from "../config/Config.ts"
+import { type Applicant, Blocked, type Gate, type Score } from "../runner/Gate.ts"
+import type { Rotation } from "./machines/Rotation.ts"
+import { bulkheadFull } from "../model/errors.ts"
+import { Wait } from "../time/Wait.ts"
+import type { Endpoint } from "./Endpoint.ts"
+import { Placement } from "./Placement.ts"
+import { Search, waitOf } from "./Search.ts"
+import type { Trail } from "./Trail.ts"
+
+/** After every endpoint has refused, searches are short for this long for each, so an outage cannot use up the CPU. */
+const SHORT_SEARCH_MILLIS = 0.02
+const SHORT_SEARCH = 16
+/** Milliseconds. An adaptive limit or a circuit's trials can make room with no call ending, so waiters look again. */
+const LOOK_AGAIN = 250
+
+/** What the gate needs of its balancer. */
+export interface EndpointHost {
+  readonly name: string
+  readonly config: Config
+  readonly size: number
+  readonly rotation: Rotation<Endpoint>
+  recordQueueTime(millis: number, now: number): void
+}
+
+/** How long a call may wait, and behind how many others. */
+interface Patience {
+  readonly maxWait: number
+  readonly places: number
+}
+
+const UNLIMITED: Patience = { maxWait: Infinity, places: Infinity }
+
+class Queued extends Wait {
+  readonly placement: Placement
+
+  constructor(placement: Placement, queue: WaitQueue, expiresAt: number) {
+    super(placement, queue, expiresAt)
+    this.placement = placement
+  }
+}
+
+/**
+ * Chooses an endpoint for each attempt, and takes it through that endpoint's gates. Calls that find no room anywhere
+ * share one queue, so none is stuck behind a hung endpoint while another comes free.
+ */
+export class EndpointGate implements Gate<Placement> {
+  readonly hasSlots = true
+  readonly queue = new WaitQueue()
+  private readonly host: EndpointHost
+  /** What the first in the queue is waiting out. */
+  private blockedBy: Refusal | undefined = undefined
+  private searchesShortUntil = -Infinity
+  /** The likeliest to have room, which a short search could miss. */
+  private lastFreed: Endpoint | undefined = undefined
+
+  constructor(host: EndpointHost) {
+    this.host = host
+  }
+
+  admit(applicant: Applicant, held: Placement | undefined, now: number): Placement | Blocked<Placement> {
+    if (held !== undefined) return this.afterWait(held, now)
+    const placement = new Placement(applicant)
+    const isBehindOthers = this.queue.size > 0 && this.queue.aheadOf(applicant.rank) > 0
+    const queued = isBehindOthers ? this.enqueue(placement, this.blockedBy!, now) : undefined
+    if (queued !== undefined) return queued
+    const refusal = this.place(placement, now)
+    return refusal === undefined ? placement : (this.enqueue(placement, refusal, now) ?? Blocked.refuse(refusal))
+  }
+
+  start(placement: Placement, applicant: Applicant, now: number): void {
+    const trail = applicant.route as Trail
+    trail.add(placement.endpoint!)
+    placement.start(now)
+  }
+
+  score(placement: Placement, _: Applicant, score: Score, now: number): void {
+    this.host.rotation.record(placement.endpoint!, placement, score, now)
+    placement.score(score, now)
+  }
+
+  withdraw(placement: Placement, _: Applicant, error: unknown, now: number): void {
+    placement.wait?.withdraw()
+    placement.withdraw(error, now)
+  }
+
+  release(placement: Placement): void {
+    this.lastFreed = placement.endpoint
+    placement.release()
+    if (this.queue.size > 0) this.serve(placement.timer.now())
+  }
+
+  /** Gives endpoints to those who wait, for as long as there is room. */
+  readonly serve = (now: number): void => {
+    const { queue } = this
+    queue.serve(() => {
+      const first = queue.first() as Queued
+      const refusal = this.place(first.placement, now)
+      if (refusal !== undefined) this.remind(first, refusal, now)
+      return refusal === undefined
+    })
+  }
+
+  /** The endpoints or their limits have changed. */
+  reconsider(now: number): void {
+    this.searchesShortUntil = -Infinity
+    this.serve(now)
+  }
+
+  /** Returns the refusal, if no endpoint lets the attempt in. */
+  private place(placement: Placement, now: number): Refusal | undefined {
+    const { name, rotation } = this.host
+    const trail = placement.applicant.route as Trail
+    const first = trail.latest === undefined ? rotation.choose(trail.mayRepeat, now) : undefined
+    const refusal = first && (placement.ask(first, now) as Refusal | undefined)
+    if (first !== undefined && refusal === undefined) return undefined
+    // The others are close to collapse, so a dead endpoint's share is better refused than passed on to them.
+    if (first?.chosenFor === "relief" && refusal!._tag === "CircuitOpen" && first.failuresInARow > 0) return refusal
+
+    const isShort = now < this.searchesShortUntil
+    const search = new Search(rotation, placement, isShort ? SHORT_SEARCH : Infinity, now)
+    if (first !== undefined) search.noteRefusal(first, refusal!)
+    const prefersToWait = (met: Refusal): boolean =>
+      met._tag !== "CircuitOpen" && this.patienceFor(placement.applicant, met) !== undefined
+    if (search.run(trail, prefersToWait) || (isShort && search.tryOne(this.lastFreed, trail))) return undefined
+    if (!isShort) this.searchesShortUntil = now + search.refusers.size * SHORT_SEARCH_MILLIS
+    return search.refusal ?? bulkheadFull(name, 0, "noEndpoints")
+  }
+
+  /** Each endpoint adds the room that its own queue would have had. */
+  private patienceFor(applicant: Applicant, refusal: Refusal): Patience | undefined {
+    const { config, size } = this.host
+    const { bulkhead, rateLimit } = config
+    if (applicant.waits) return UNLIMITED
+    if (!applicant.mayWait) return undefined
+    if (refusal._tag === "RateLimited" && waitOf(refusal) <= rateLimit!.maxWait) {
+      const { limit, maxWait, per } = rateLimit!
+      return { maxWait, places: size * limit * Math.ceil(maxWait / per) }
+    }
+    if (refusal._tag !== "BulkheadFull" || bulkhead === undefined) return undefined
+    const places = size * bulkhead.maxQueue
+    return places > 0 && bulkhead.maxWait > 0 ? { maxWait: bulkhead.maxWait, places } : undefined
+  }
+
+  private enqueue(placement: Placement, refusal: Refusal, now: number): Blocked<Placement> | undefined {
+    const { host, queue } = this
+    const patience = this.patienceFor(placement.applicant, refusal)
+    if (patience === undefined) return undefined
+    const displaced = queue.size < patience.places ? undefined : queue.last()!
+    if (displaced !== undefined && displaced.rank >= placement.rank) return undefined
+    const wait = (placement.wait = new Queued(placement, queue, Math.min(now + patience.maxWait, placement.deadlineAt)))
+    queue.push(wait)
+    if (queue.first() === wait) this.remind(wait, refusal, now)
+    displaced?.displace()
+    const timed = Effect.map(wait.untilOver(), () => {
+      const later = placement.timer.now()
+      host.recordQueueTime(later - now, later)
+    })
+    return Blocked.until(timed, placement)
+  }
+
+  private remind(first: Wait, refusal: Refusal, now: number): void {
+    this.blockedBy = refusal
+    first.remind(now + (waitOf(refusal) || LOOK_AGAIN), this.serve)
+  }
+
+  /** The endpoint that was found for it may have gone, or its circuit opened, before its fiber woke. */
+  private afterWait(placement: Placement, now: number): Placement | Blocked<Placement> {
+    const { endpoint, wait } = placement
+    if (endpoint?.isRemoved) {
+      placement.withdraw(undefined, now)
+      placement.release()
+    } else if (endpoint !== undefined && placement.ask(endpoint, now) === undefined) return placement
+    // It has left the queue, and may have had the alarm that the others count on.
+    const next = this.queue.first() as Queued | undefined
+    next?.remind(now, this.serve)
+    const refusal = this.place(placement, now)
+    if (refusal === undefined) return placement
+    const hasExpired = wait!.result === "expired" && refusal._tag === "BulkheadFull" && refusal.reason === "queueFull"
+    if (hasExpired) return Blocked.refuse(bulkheadFull(this.host.name, refusal.limit, "waitExpired"))
+    return (wait!.result === "granted" ? this.enqueue(placement, refusal, now) : undefined) ?? Blocked.refuse(refusal)
+  }
+}

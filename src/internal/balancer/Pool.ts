@@ -1,0 +1,153 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { constVoid } from "effect/Function"
+import * as Random from "effect/Random"
+import type { Snapshot } from "../../Balancer.ts"
+import type { Decision } from "../../Event.ts"
+import type { Config } from "../config/Config.ts"
+import { GATES } from "../sections/all.ts"
+import { Rotation } from "./machines/Rotation.ts"
+import type { Identity } from "../model/refusals.ts"
+import { contextForKey } from "../telemetry/keyContext.ts"
+import { registerMetrics } from "../telemetry/metrics/register.ts"
+import { addTotals, noTotals, type Reporter } from "../telemetry/Reporter.ts"
+import { awaitLingering } from "../policy/closing.ts"
+import { Core, type Surroundings } from "../policy/Core.ts"
+import { Endpoint } from "./Endpoint.ts"
+import { EndpointGate, type EndpointHost } from "./EndpointGate.ts"
+import type { Entry } from "./endpoints.ts"
+
+/** A balancer's state: one core for what belongs to a call, and an endpoint for each replica. */
+export class Pool implements EndpointHost {
+  readonly kind = "balanced"
+  readonly name: string
+  readonly identity: Identity
+  /** Has the deadline, the retries, the hedges and their budget. Its only gate chooses the endpoint. */
+  readonly calls: Core
+  readonly rotation = new Rotation<Endpoint>((endpoint) => this.announce(endpoint))
+  private readonly gate = new EndpointGate(this)
+  private readonly context: Context.Context<never>
+  private readonly hasGauges: boolean
+  private readonly removeOwnMetrics: () => void
+  private readonly removeMetrics = new Map<Endpoint, () => void>()
+  /** Of every endpoint that there has been. */
+  private readonly transitions = noTotals().transitions
+  private byName = new Map<string, Endpoint>()
+  private isClosed = false
+
+  constructor(name: string, config: Config, { context, identity, metrics }: Surroundings & { metrics: boolean }) {
+    this.name = name
+    this.identity = identity
+    this.context = context
+    this.hasGauges = metrics
+    this.calls = new Core(name, config, { context, identity, gateKinds: [], lastGate: this.gate })
+    this.removeOwnMetrics = registerMetrics(this.calls, context, undefined)
+  }
+
+  get config(): Config {
+    return this.calls.config
+  }
+
+  get reporter(): Reporter {
+    return this.calls.reporter
+  }
+
+  get size(): number {
+    return this.byName.size
+  }
+
+  endpoints(): ReadonlyArray<Endpoint> {
+    return [...this.byName.values()]
+  }
+
+  find(name: string): Endpoint | undefined {
+    return this.byName.get(name)
+  }
+
+  /** Endpoints are matched by name. Calls to one that goes run on, and are all that still refers to it. */
+  setEndpoints(entries: ReadonlyArray<Entry>): void {
+    const before = this.byName
+    const now = this.calls.timer.now()
+    const endpoints = entries.map(({ endpoint: value, name, tier, weight }) => {
+      const endpoint = before.get(name) ?? this.open(name, value)
+      return Object.assign(endpoint, { value, tier, weight })
+    })
+    this.byName = new Map(endpoints.map((endpoint) => [endpoint.name, endpoint]))
+    for (const endpoint of before.values()) if (!this.byName.has(endpoint.name)) this.remove(endpoint)
+    // An endpoint can be brought in gradually only while others carry the load.
+    const hasCarriers = endpoints.some(({ name }) => before.has(name))
+    if (hasCarriers) for (const endpoint of endpoints) if (!before.has(endpoint.name)) endpoint.warmingSince = now
+    this.rotation.setMembers(endpoints, Context.get(this.context, Random.Random).nextDoubleUnsafe(), now)
+    this.reconsider()
+  }
+
+  reconfigure(config: Config): void {
+    for (const { core } of this.byName.values()) core.reconfigure(config)
+    this.calls.reconfigure(config)
+    this.reconsider()
+  }
+
+  /** There may now be room for the calls that wait. */
+  reconsider(): void {
+    this.gate.reconsider(this.calls.timer.now())
+  }
+
+  recordQueueTime(millis: number, now: number): void {
+    this.calls.recordQueueTime(millis, now)
+  }
+
+  snapshot(): Snapshot {
+    const whole = this.calls.snapshot()
+    const now = this.calls.timer.now()
+    addTotals(whole.totals.transitions, this.transitions)
+    return { ...whole, queued: this.gate.queue.size, endpoints: this.endpoints().map((each) => each.snapshot(now)) }
+  }
+
+  /** Calls that come later are still protected, but leave no series behind. */
+  close(): Effect.Effect<void> {
+    return Effect.map(awaitLingering(this.name, [this.reporter]), () => {
+      this.isClosed = true
+      for (const remove of this.removeMetrics.values()) remove()
+      this.removeOwnMetrics()
+      this.reporter.close()
+      this.calls.timer.stopIfIdle()
+    })
+  }
+
+  private open(key: string, value: unknown): Endpoint {
+    const context = contextForKey(this.context, key)
+    const core = new Core(this.name, this.config, {
+      context,
+      identity: this.identity,
+      gateKinds: GATES,
+      adjust: withoutRepeats
+    })
+    const endpoint = new Endpoint(key, value, core)
+    core.reporter.listen((decision) => this.passOn(decision, key))
+    const source = endpoint.metered({ hasGauges: this.hasGauges })
+    this.removeMetrics.set(endpoint, this.isClosed ? constVoid : registerMetrics(source, context, key))
+    return endpoint
+  }
+
+  private remove(endpoint: Endpoint): void {
+    endpoint.isRemoved = true
+    this.removeMetrics.get(endpoint)!()
+    this.removeMetrics.delete(endpoint)
+  }
+
+  private passOn(decision: Decision, key: string): void {
+    const keyed = { ...decision, key }
+    if (decision._tag === "StateChanged") this.transitions[decision.to]++
+    if (decision._tag !== "Reconfigured") this.reporter.publish(keyed)
+  }
+
+  private announce({ core, name: key, restsFor }: Endpoint): void {
+    core.report(
+      restsFor === undefined ? { _tag: "Returned", key } : { _tag: "Rested", key, reason: restsFor },
+      undefined
+    )
+  }
+}
+
+/** An endpoint needs no retry budget of its own. */
+const withoutRepeats = (config: Config): Config => ({ ...config, retry: undefined, hedge: undefined })

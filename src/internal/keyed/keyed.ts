@@ -1,0 +1,157 @@
+/** A keyed policy, as a value and as a service. */
+import * as Effect from "effect/Effect"
+import { dual } from "effect/Function"
+import * as Option from "effect/Option"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import type { BulkheadFull, InvalidOptions, Unavailable } from "../../Errors.ts"
+import type { Circuit, KeyedPolicy, KeyOptions, Methods, ServiceClass } from "../../KeyedPolicy.ts"
+import type { Options, Section } from "../../Options.ts"
+import type * as Policy from "../../Policy.ts"
+import { configure } from "../config/configure.ts"
+import { checkOrder } from "../sections/circuitBreaker/orders.ts"
+import { decodeOrThrow } from "../options/problems.ts"
+import { Call } from "../runner/Call.ts"
+import { protectStream } from "../stream/stream.ts"
+import type { RunOptions } from "../runner/Terms.ts"
+import { Promised } from "../time/Promised.ts"
+import { type FullRunner, Handle } from "../policy/handle.ts"
+import type { Pinned } from "./Lobby.ts"
+import { KeysSchema, Members } from "./Members.ts"
+import { protectAll } from "../policy/protectAll.ts"
+import { declareService, throughService } from "../policy/service.ts"
+import { circuitOf } from "../policy/single.ts"
+
+export const makeMembers = Effect.fnUntraced(function* (
+  name: string,
+  options: Options,
+  keys: KeyOptions,
+  serviceKey?: string
+): Effect.fn.Return<Members, InvalidOptions, Scope.Scope> {
+  const config = yield* configure(name, options)
+  const keysConfig = decodeOrThrow(name, KeysSchema, keys)
+  const context = yield* Effect.context<never>()
+  return yield* Effect.acquireRelease(
+    Effect.sync(() => new Members(name, config, keysConfig, { context, identity: { serviceKey } })),
+    (members) => members.close()
+  )
+})
+
+/** The public face of a keyed policy. Test layers give a runner of their own for a key. */
+export const keyedOf = <S extends Section>(
+  members: Members,
+  runner: (key: string) => FullRunner = (key) => runnerOf(members, key)
+): KeyedPolicy<S> =>
+  // The config has the sections `S`, which the compiler cannot follow.
+  Object.assign(new Handle(members), methodsOf<S, never>(runner), {
+    snapshot: Effect.sync(() => members.snapshot()),
+    snapshotOf: (key: string) =>
+      Effect.sync(() => Option.fromUndefinedOr(members.find(key)?.snapshot() as Policy.Snapshot<S> | undefined)),
+    circuit: (members.config.circuitBreaker && keyedCircuit(members)) as KeyedPolicy<S>["circuit"]
+  })
+
+export const makeKeyed = <S extends Section>(
+  name: string,
+  options: Options,
+  keys: KeyOptions,
+  serviceKey?: string
+): Effect.Effect<KeyedPolicy<S>, InvalidOptions, Scope.Scope> =>
+  Effect.map(makeMembers(name, options, keys, serviceKey), (members) => keyedOf<S>(members))
+
+export const makeKeyedService = <Self, Name extends string, S extends Section>(
+  name: Name,
+  options: Options,
+  keys: KeyOptions
+): ServiceClass<Self, Name, S> => {
+  const service = declareService<Self, Name, KeyedPolicy<S>>("KeyedPolicy", name, options, (options, serviceKey) =>
+    makeKeyed(name, options, keys, serviceKey)
+  )
+  const runner = (key: string): FullRunner => throughService(service, (policy) => runnerFor(policy, key))
+  return Object.assign(service, methodsOf<S, Self>(runner), { "~keys": keys })
+}
+
+type KeyFirst<T> = Readonly<Record<keyof T, (key: string, work: unknown, call: unknown) => never>>
+
+/** One key of a keyed policy, for code that states the exact error type itself. */
+export const runnerFor = (policy: Policy.Any, key: string): FullRunner => {
+  const keyed = policy as Policy.Any & KeyFirst<FullRunner>
+  return {
+    tryPromise: (options, call) => keyed.tryPromise(key, options, call),
+    protect: (effect, call) => keyed.protect(key, effect, call),
+    protectStream: (stream, call) => keyed.protectStream(key, stream, call)
+  }
+}
+
+const runnerOf = (members: Members, key: string): FullRunner => ({
+  protect: (effect, call) => protectKey(members, key, effect, call),
+  tryPromise: (options, call) => protectKey(members, key, new Promised(options), call),
+  protectStream: (stream, call) => protectStream(pinning(members, key, call?.wait), stream, call)
+})
+
+const protectKey = <A, E, R = never>(
+  members: Members,
+  key: string,
+  work: Effect.Effect<A, E, R> | Promised<A, E>,
+  options: RunOptions<A, E> | undefined
+): Effect.Effect<A, E | Unavailable, R> =>
+  Effect.suspend(() => {
+    let pinned: Pinned | undefined
+    let call: Call<unknown, unknown> | undefined
+    const run = Effect.withFiber((fiber) => {
+      pinned = members.pin(key, options?.wait)
+      if (pinned === undefined) return members.refuse(key, fiber.cache.span)
+      const made = new Call(pinned.host, fiber, work, options, pinned)
+      call = made as Call<unknown, unknown>
+      return made.run()
+    })
+    // A call that gets under way unpins the key itself, which for abandoned work is after it has returned.
+    return Effect.onExitPrimitive(run, (): undefined => {
+      if (!call?.terms.hasBegun) pinned?.whenOver()
+    })
+  })
+
+/** Must run where it cannot be interrupted, or the key could stay pinned. */
+const pinning = (members: Members, key: string, waits?: boolean): Effect.Effect<Pinned, BulkheadFull> =>
+  Effect.withFiber((fiber) => {
+    const pinned = members.pin(key, waits)
+    return pinned === undefined ? members.refuse(key, fiber.cache.span) : Effect.succeed(pinned)
+  })
+
+const keyedCircuit = (members: Members): Circuit => {
+  const act = <E>(key: string, action: (circuit: Policy.Circuit) => Effect.Effect<void, E>) =>
+    Effect.acquireUseRelease(
+      pinning(members, key),
+      ({ host }) => action(circuitOf(host)!),
+      ({ whenOver }) => Effect.sync(whenOver)
+    )
+  return {
+    // Checked first, so that a bad order adds no key.
+    force: (key, order) =>
+      Effect.flatMap(checkOrder(members.name, order), () => act(key, (circuit) => circuit.force(order))),
+    forceOpen: (key) => act(key, (circuit) => circuit.forceOpen),
+    forceClosed: (key) => act(key, (circuit) => circuit.forceClosed),
+    // An absent key has nothing to reset, and must not take another's place.
+    reset: (key) => Effect.suspend(() => (members.find(key) ? act(key, (circuit) => circuit.reset) : Effect.void))
+  }
+}
+
+const methodsOf = <S extends Section, Needs>(runner: (key: string) => FullRunner): Methods<S, Needs> => ({
+  tryPromise: (key: string, options: Policy.PromiseOptions<unknown, unknown>, call?: unknown) =>
+    runner(key).tryPromise(options, call as never) as never,
+  protectAll: (key, service, calls) => protectAll(runner(key), service, calls as never) as never,
+  protect: keyFirst(Effect.isEffect, (key, effect, call) => runner(key).protect(effect, call)),
+  protectStream: keyFirst(Stream.isStream, (key, stream, call) => runner(key).protectStream(stream, call))
+})
+
+type Untyped = (...args: Array<never>) => unknown
+
+/** The key comes first in both forms. In a pipe, `dual` puts the work before it. */
+const keyFirst = <Work, Method>(
+  isWork: (value: unknown) => value is Work,
+  run: (key: string, work: Work, call?: Policy.CallOptions) => unknown
+): Method =>
+  dual<Method & Untyped, Untyped>(
+    (args) => isWork(args[1]),
+    (first: unknown, second: unknown, call?: Policy.CallOptions) =>
+      isWork(second) ? run(first as string, second, call) : run(second as string, first as Work, call)
+  )

@@ -1,0 +1,163 @@
+import * as Effect from "effect/Effect"
+import type { BulkheadFull } from "../../../Errors.ts"
+import type { CircuitState, SectionStates } from "../../../Snapshot.ts"
+import { RANKS } from "../../collections/WaitQueue.ts"
+import { AdaptiveLimit } from "./machines/AdaptiveLimit.ts"
+import { Slots } from "./machines/Slots.ts"
+import { bulkheadFull } from "../../model/errors.ts"
+import { Wait } from "../../time/Wait.ts"
+import {
+  type Applicant,
+  Blocked,
+  type GateHost,
+  type Gauge,
+  type Score,
+  type SectionGate,
+  type Shareable
+} from "../../runner/Gate.ts"
+import type { BulkheadOptions } from "./options.ts"
+
+type State = SectionStates["bulkhead"]
+
+type Config = typeof BulkheadOptions.Type
+
+const GAUGES: ReadonlyArray<Gauge<State>> = [
+  { name: "bulkhead_limit", description: "The concurrency limit in force", read: ({ limit }) => limit, perKey: true },
+  { name: "bulkhead_running", description: "Slots in use", read: ({ running }) => running, perKey: true },
+  { name: "bulkhead_queued", description: "Attempts waiting for a slot", read: ({ queued }) => queued, perKey: true },
+  { name: "bulkhead_max_concurrent", description: "The ceiling of the limit", read: (state) => state.maxConcurrent },
+  { name: "bulkhead_max_queue", description: "The size of the queue", read: ({ maxQueue }) => maxQueue }
+]
+
+/** A fleet's hold on a bulkhead. */
+export interface SlotControls {
+  read(): State
+  /** The most slots that this instance would use if it were alone. */
+  ownLimit(): number
+  setShare(slots: number): void
+}
+
+/** Told of each attempt that asks for a slot. Returns how long one that got none may wait beyond the queue, or 0. */
+type SlotListener = (gotOne: boolean, now: number) => number
+
+/** A slot that was free, or a wait for one. */
+type Permit = true | Wait
+
+/** Bounds how many attempts run at once. */
+export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareable<SlotListener, SlotControls> {
+  static readonly section = "bulkhead"
+  static readonly gauges = GAUGES
+  readonly hasSlots = true
+  private readonly slots: Slots
+  private readonly host: GateHost
+  private config: Config
+  private adaptive: AdaptiveLimit | undefined
+  private fleetShare = Infinity
+  private onAsk: SlotListener | undefined = undefined
+
+  constructor(config: Config, host: GateHost) {
+    this.host = host
+    this.config = config
+    this.adaptive = config.adaptive ? new AdaptiveLimit(config.maxConcurrent) : undefined
+    this.slots = new Slots(this.ownLimit(), config.maxQueue)
+  }
+
+  admit(applicant: Applicant, held: Permit | undefined, now: number): Permit | Blocked<Permit> {
+    if (held === undefined) {
+      if (this.isHeldBack(applicant, now)) return this.refuse("queueFull")
+      const gotOne = this.slots.tryTake(applicant.rank)
+      const waitForShare = this.onAsk?.(gotOne, now) ?? 0
+      return gotOne || this.enqueue(applicant, waitForShare, now)
+    }
+    if (held === true || held.result === "granted") return held
+    return this.refuse(held.result === "displaced" ? "queueFull" : "waitExpired")
+  }
+
+  score(_: Permit, __: Applicant, { ending, latency, stage, timeLimit }: Score, now: number): void {
+    const { adaptive } = this
+    // How long a stream goes on says nothing about load.
+    if (adaptive === undefined || stage === "closed") return
+    adaptive.record(ending, now - latency, now, this.slots.running, timeLimit)
+    this.updateLimit()
+  }
+
+  release(permit: Permit, applicant: Applicant): void {
+    if (permit === true || permit.result === "granted") this.slots.release(applicant.rank)
+    else permit.withdraw()
+  }
+
+  circuitMoved(to: CircuitState, now: number): void {
+    this.adaptive?.circuitMoved(to, now)
+    this.updateLimit()
+  }
+
+  configure(config: Config): void {
+    this.config = config
+    this.adaptive = config.adaptive ? (this.adaptive ?? new AdaptiveLimit(config.maxConcurrent)) : undefined
+    this.adaptive?.setCeiling(config.maxConcurrent)
+    this.slots.maxQueue = config.maxQueue
+    this.updateLimit()
+  }
+
+  snapshot(): State {
+    const { limit, maxQueue, queue, running } = this.slots
+    return { limit, maxConcurrent: this.config.maxConcurrent, running, queued: queue.size, maxQueue }
+  }
+
+  /** For tests of what a program does when the bulkhead is full. */
+  takeEverySlot(): void {
+    while (this.slots.tryTake(RANKS - 1));
+  }
+
+  share(onAsk: SlotListener): SlotControls {
+    this.onAsk = onAsk
+    return {
+      read: () => this.snapshot(),
+      ownLimit: () => this.ownLimit(),
+      setShare: (slots) => {
+        this.fleetShare = slots
+        this.updateLimit()
+      }
+    }
+  }
+
+  /** Whether the adaptive limit is sending less than one slot would. The most important calls still get that slot. */
+  private isHeldBack({ rank }: Applicant, now: number): boolean {
+    if (this.adaptive === undefined) return false
+    const isAllowed = this.adaptive.ask(this.slots.running, now)
+    this.updateLimit()
+    return !isAllowed && rank < RANKS - 1
+  }
+
+  private enqueue(applicant: Applicant, waitForShare: number, now: number): Blocked<Permit> {
+    const { host, slots } = this
+    const isForShare = waitForShare > 0 && slots.queue.size >= slots.maxQueue
+    const longest = isForShare ? Math.min(this.config.maxWait, waitForShare) : this.config.maxWait
+    const maxWait = applicant.waits ? Infinity : applicant.mayWait ? longest : 0
+    const wait = new Wait(applicant, slots.queue, Math.min(now + maxWait, applicant.deadlineAt))
+    if (maxWait === 0) return this.refuse("queueFull")
+    if (applicant.waits || isForShare) slots.queue.push(wait)
+    else if (!slots.enqueue(wait)) return this.refuse("queueFull")
+    const timed = Effect.map(wait.untilOver(), () => {
+      const later = host.timer.now()
+      host.recordQueueTime(later - now, later)
+    })
+    return Blocked.until(timed, wait)
+  }
+
+  private refuse(reason: BulkheadFull["reason"]): Blocked {
+    return Blocked.refuse(bulkheadFull(this.host.name, this.slots.limit, reason))
+  }
+
+  private ownLimit(): number {
+    return this.adaptive?.limit ?? this.config.maxConcurrent
+  }
+
+  private updateLimit(): void {
+    const from = this.slots.limit
+    const to = Math.min(this.fleetShare, this.ownLimit())
+    if (to === from) return
+    this.host.report({ _tag: "LimitChanged", from, to }, undefined)
+    this.slots.setLimit(to)
+  }
+}

@@ -1,0 +1,91 @@
+import { RollingCount } from "../../../collections/RollingCount.ts"
+
+/** The recent results that a breaker judges by. */
+export interface Window {
+  calls(now: number): number
+  failures(now: number): number
+  slowCalls(now: number): number
+  /** Returns a mark by which `markFailed` finds the result again. */
+  record(failed: boolean, slow: boolean, now: number): number
+  /** A call that was recorded as slow while it ran has since failed. */
+  markFailed(mark: number, now: number): void
+}
+
+const FAILED = 1
+const SLOW = 2
+
+/** The last `size` results. */
+export class CountWindow implements Window {
+  private readonly results: Uint8Array
+  private recorded = 0
+  private failed = 0
+  private slow = 0
+
+  constructor(size: number) {
+    this.results = new Uint8Array(size)
+  }
+
+  calls(): number {
+    return Math.min(this.recorded, this.results.length)
+  }
+
+  failures(): number {
+    return this.failed
+  }
+
+  slowCalls(): number {
+    return this.slow
+  }
+
+  record(failed: boolean, slow: boolean): number {
+    const index = this.recorded % this.results.length
+    const dropped = this.results[index]!
+    this.results[index] = (failed ? FAILED : 0) | (slow ? SLOW : 0)
+    this.failed += (failed ? 1 : 0) - (dropped & FAILED ? 1 : 0)
+    this.slow += (slow ? 1 : 0) - (dropped & SLOW ? 1 : 0)
+    return this.recorded++
+  }
+
+  markFailed(mark: number): void {
+    if (this.recorded - mark > this.results.length) return
+    this.results[mark % this.results.length]! |= FAILED
+    this.failed++
+  }
+}
+
+/** The results of the last `span` milliseconds, in 10 to 600 buckets of about a second. */
+export class TimeWindow implements Window {
+  private readonly all: RollingCount
+  private readonly failed: RollingCount
+  private readonly slow: RollingCount
+
+  constructor(span: number) {
+    const buckets = Math.min(600, Math.max(10, Math.ceil(span / 1000)))
+    this.all = new RollingCount(span, buckets)
+    this.failed = new RollingCount(span, buckets)
+    this.slow = new RollingCount(span, buckets)
+  }
+
+  calls(now: number): number {
+    return this.all.total(now)
+  }
+
+  failures(now: number): number {
+    return this.failed.total(now)
+  }
+
+  slowCalls(now: number): number {
+    return this.slow.total(now)
+  }
+
+  record(failed: boolean, slow: boolean, now: number): number {
+    this.all.add(now)
+    if (failed) this.failed.add(now)
+    if (slow) this.slow.add(now)
+    return now
+  }
+
+  markFailed(mark: number, now: number): void {
+    this.failed.addAsOf(mark, now)
+  }
+}

@@ -1,0 +1,238 @@
+import type { SectionStates } from "../../../Snapshot.ts"
+import type { Sent } from "./machines/ProviderQuota.ts"
+import { type RateConfig, RateLimit, type Spent } from "./machines/RateLimit.ts"
+import { RATE_ROUNDING } from "./machines/rateRounding.ts"
+import type { Slice } from "./machines/SlidingTotal.ts"
+import { rateLimited } from "../../model/errors.ts"
+import { timeLeft } from "../../time/Enclosing.ts"
+import { SHORTEST_WAIT } from "../../time/Timer.ts"
+import { Wait } from "../../time/Wait.ts"
+import {
+  type Applicant,
+  Blocked,
+  type GateHost,
+  type Gauge,
+  type Score,
+  type SectionGate,
+  type Shareable
+} from "../../runner/Gate.ts"
+import type { RateOptions } from "./options.ts"
+
+type State = SectionStates["rateLimit"]
+
+type Config = typeof RateOptions.Type
+
+const GAUGES: ReadonlyArray<Gauge<State>> = [
+  {
+    name: "rate_limit_available",
+    description: "Attempts that could start now",
+    read: ({ available }) => available,
+    perKey: true
+  },
+  { name: "rate_limit_queued", description: "Attempts waiting for their turn", read: ({ queued }) => queued }
+]
+
+/** Lets a token that is due exactly at `maxWait` arrive before the wait expires. */
+const TOKEN_GRACE = 1
+
+/** A share of nothing would make every wait endless. */
+const SMALLEST_SHARE = 1e-9
+
+/** What a fleet may read and change of a rate limit. */
+export interface RateControls {
+  /** As configured, which is for the whole fleet. */
+  config(): RateConfig
+  spent(now: number): Spent
+  /** In calls, of which a costly attempt is worth several. */
+  queued(): number
+  /** How much of the whole limit the calls so far will still take up at a later time. */
+  inWindowAt(time: number): number
+  /**
+   * Leaves this instance a fraction of the rate, of the burst and of `maxCost`. A bucket gains `tokens`, and those that
+   * it has no room for are returned. Both are fractions of the whole burst.
+   */
+  setShare(fraction: number, tokens?: number): number
+  keepOneToken(now: number): void
+}
+
+/**
+ * Told of each attempt that asks for a turn, as the number of calls that it is worth. Returns how long one that got none
+ * may wait for a larger share, or 0.
+ */
+type RateListener = (calls: number, gotTurn: boolean, now: number) => number
+
+/** One attempt's turn, from asking for it until its answer. */
+class Turn {
+  /** Its place in the queue, if it could not go at once. */
+  readonly queued: Wait | undefined
+  /** Its wait for the end of a hold that began after it got its turn. */
+  held: Wait | undefined = undefined
+  spentIn: Slice | undefined = undefined
+  /** Set from its start until it is answered. */
+  sent: Sent | undefined = undefined
+
+  constructor(queued: Wait | undefined) {
+    this.queued = queued
+  }
+
+  get isGranted(): boolean {
+    return this.queued === undefined || this.queued.result === "granted"
+  }
+}
+
+/** Bounds how often attempts start, and what they cost. It stands for one quota, so it also heeds the provider. */
+export class RateGate implements SectionGate<Config, State, Turn>, Shareable<RateListener, RateControls> {
+  static readonly section = "rateLimit"
+  static readonly gauges = GAUGES
+  private readonly limit: RateLimit
+  private readonly host: GateHost
+  private config: Config
+  private fraction = 1
+  private onAsk: RateListener | undefined = undefined
+
+  constructor(config: Config, host: GateHost) {
+    this.limit = new RateLimit(config, host.timer.now())
+    this.host = host
+    this.config = config
+  }
+
+  admit(applicant: Applicant, held: Turn | undefined, now: number): Turn | Blocked<Turn> {
+    const { limit } = this
+    const { cost, rank } = applicant
+    if (held?.isGranted) return this.afterHold(held, applicant, now)
+    if (held !== undefined) return this.refuse(limit.waitFor(rank, cost, now))
+    const gotTurn = limit.tryReserve(rank, cost, now)
+    const waitForShare = this.onAsk?.(this.inCalls(1, cost), gotTurn, now) ?? 0
+    if (gotTurn) return new Turn(undefined)
+
+    const turnIn = limit.waitFor(rank, cost, now)
+    const isForShare = this.canWaitForShare(applicant, Math.min(turnIn, waitForShare), now)
+    if (!isForShare && !this.canWait(applicant, turnIn, now)) return this.refuse(turnIn)
+    const maxWait = Math.max(this.maxWait(applicant), isForShare ? waitForShare : 0)
+    const wait = new Wait(applicant, limit.queue, Math.min(now + maxWait + TOKEN_GRACE, applicant.deadlineAt))
+    limit.queue.push(wait)
+    this.serve(now)
+    return Blocked.until(wait.untilOver(), new Turn(wait))
+  }
+
+  start(turn: Turn, { cost }: Applicant, now: number): void {
+    turn.spentIn = this.limit.spend(cost, now)
+    turn.sent = this.limit.provider.send(cost, now)
+  }
+
+  score(turn: Turn, { cost }: Applicant, score: Score, now: number): void {
+    const { limit } = this
+    const { actualCost } = score
+    // However much a call turns out to cost, it holds the others back for one `per` at most.
+    if (actualCost !== undefined) {
+      limit.correctCost(turn.spentIn, Math.min(actualCost, this.config.maxCost ?? Infinity) - cost, now)
+    }
+    const hasNews = limit.provider.hear(turn.sent, score.quotaNews(), now)
+    turn.sent = undefined
+    if ((hasNews || actualCost !== undefined) && limit.queue.size > 0) this.serveSoon(now)
+  }
+
+  withdraw(turn: Turn, { cost }: Applicant, error: unknown, now: number): void {
+    const { limit } = this
+    turn.queued?.withdraw()
+    turn.held?.withdraw()
+    // If a later gate refused the attempt, its turn is spent while others wait. Otherwise each of them would get that
+    // turn and meet the same refusal, and the whole queue would be turned away at once.
+    if (turn.isGranted && error !== undefined && limit.queue.size > 0) limit.spend(cost, now)
+    else if (turn.isGranted) limit.cancel(cost)
+    if (limit.queue.size > 0) this.serve(now)
+  }
+
+  /** An attempt whose request the platform has ended is never scored. */
+  release({ sent }: Turn): void {
+    if (sent !== undefined) this.limit.provider.hear(sent, undefined, this.host.timer.now())
+  }
+
+  keepFor(now: number): number {
+    return this.limit.timeUntilRested(now)
+  }
+
+  configure(config: Config, now: number): void {
+    this.config = config
+    this.limit.configure(config, this.fraction, now)
+    this.serve(now)
+  }
+
+  snapshot(now: number): State {
+    const { limit } = this
+    const cost = limit.availableCost(now)
+    return {
+      available: Math.floor(limit.available(now)),
+      queued: limit.queue.size,
+      ...(cost !== undefined && { availableCost: Math.floor(cost) })
+    }
+  }
+
+  share(onAsk: RateListener): RateControls {
+    this.onAsk = onAsk
+    return {
+      config: () => this.config,
+      spent: (now) => this.limit.spent(now),
+      queued: () => this.inCalls(this.limit.queue.size, this.limit.queue.costAheadOf(0)),
+      inWindowAt: (time) => this.limit.inWindowAt(this.config, time),
+      setShare: (fraction, tokens = 0) => {
+        const now = this.host.timer.now()
+        this.fraction = Math.max(SMALLEST_SHARE, fraction)
+        const leftOver = this.limit.changeShare(this.config, this.fraction, tokens, now)
+        this.serve(now)
+        return leftOver
+      },
+      keepOneToken: (now) => this.limit.keepOneToken(now)
+    }
+  }
+
+  /** Demand as a number of calls, for the fleet. A tenth of `maxCost` counts as a tenth of `limit`. */
+  private inCalls(calls: number, cost: number): number {
+    const { limit, maxCost = Infinity } = this.config
+    return Math.max(calls, (cost * limit) / maxCost)
+  }
+
+  /** A 429 may have come while the attempt waited at a later gate. */
+  private afterHold(turn: Turn, applicant: Applicant, now: number): Turn | Blocked<Turn> {
+    const { provider, queue } = this.limit
+    const left = provider.heldUntil - now
+    if (left <= SHORTEST_WAIT) return turn
+    if (!this.canWait(applicant, left, now)) return this.refuse(left)
+    turn.held = new Wait(applicant, queue, Math.min(provider.heldUntil, applicant.deadlineAt))
+    return Blocked.until(turn.held.untilOver(), turn)
+  }
+
+  private maxWait(applicant: Applicant): number {
+    return applicant.waits ? Infinity : applicant.mayWait ? this.config.maxWait : 0
+  }
+
+  private canWait(applicant: Applicant, millis: number, now: number): boolean {
+    if (applicant.waits) return true
+    const maxWait = this.maxWait(applicant)
+    if (maxWait === 0 || millis > maxWait + RATE_ROUNDING) return false
+    return millis < Math.min(applicant.deadlineAt - now, timeLeft(applicant.enclosing))
+  }
+
+  /** A larger share of the fleet's limit is no help while the provider itself has said to wait. */
+  private canWaitForShare(applicant: Applicant, millis: number, now: number): boolean {
+    if (millis === 0 || !applicant.mayWait || this.limit.provider.timeUntil(0, 0, applicant.cost, now) > 0) return false
+    return millis < Math.min(applicant.deadlineAt - now, timeLeft(applicant.enclosing))
+  }
+
+  private refuse(retryAfter: number): Blocked {
+    return Blocked.refuse(rateLimited(this.host.name, retryAfter))
+  }
+
+  /** Hands out the turns that have come, and comes back when the next is due. */
+  private readonly serve = (now: number): void => {
+    const nextIn = this.limit.serve(now)
+    const next = this.limit.queue.first()
+    if (next instanceof Wait) next.remind(now + Math.max(SHORTEST_WAIT, nextIn), this.serve)
+  }
+
+  /** The attempt that is being scored still has its slot, so a waiter that was woken now could find the bulkhead full. */
+  private serveSoon(now: number): void {
+    const next = this.limit.queue.first()
+    if (next instanceof Wait) next.remind(now, this.serve)
+  }
+}

@@ -1,0 +1,125 @@
+import * as Arr from "effect/Array"
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Pull from "effect/Pull"
+import type { Timeout } from "../../Errors.ts"
+import type { StreamOptions } from "../../Policy.ts"
+import { millisOrThrow } from "../model/duration.ts"
+import { timeout } from "../model/errors.ts"
+import { CurrentEnclosing, enclosingOf } from "../time/Enclosing.ts"
+import { limited } from "../time/limited.ts"
+import type { Attempt } from "../runner/Attempt.ts"
+import type { Chunks, Opened } from "./elements.ts"
+import type { Host } from "../runner/Host.ts"
+import type { Terms } from "../runner/Terms.ts"
+
+type Open = Pick<
+  Attempt<unknown, unknown>,
+  "actualCost" | "inside" | "judgement" | "judgeStream" | "latency" | "stage" | "stalledSoFar" | "timeLimit"
+>
+
+/** A stream's own limits, in milliseconds. */
+export interface Limits {
+  /** For each wait after the start. If it is not set, the start's limit applies. */
+  readonly idle: number | undefined
+  readonly total: number
+  readonly endsAt: number
+}
+
+export const limitsOf = ({ name, timer }: Host, options: StreamOptions<never>): Limits => {
+  const millis = (option: "idleTimeout" | "totalTimeout"): number | undefined => {
+    const input = options[option]
+    return input === undefined ? undefined : millisOrThrow(input, `The ${option} of a call to ${JSON.stringify(name)}`)
+  }
+  const total = millis("totalTimeout") ?? Infinity
+  return { idle: millis("idleTimeout"), total, endsAt: total === Infinity ? Infinity : timer.now() + total }
+}
+
+/** The reads of a stream that has started. They are timed, and what they bring decides the attempt's score. */
+export class Reads<A> {
+  private readonly terms: Terms
+  private readonly attempt: Open
+  private readonly limits: Limits
+  private readonly fails: ((element: A) => boolean) | undefined
+  /** All the time that the source has taken, as opposed to the consumer. Kept only under a `totalTimeout`. */
+  private sourceTime: number
+  /** A limit has run out, but mostly through a stall of this process or a slow consumer. */
+  private isOwnFault = false
+
+  constructor(terms: Terms, attempt: Open, limits: Limits, fails: Reads<A>["fails"]) {
+    this.terms = terms
+    this.attempt = attempt
+    this.limits = limits
+    this.fails = fails
+    this.sourceTime = attempt.latency
+  }
+
+  /** The whole stream for its consumer, beginning with what was held back. */
+  after<E>({ held, rest }: Opened<A, E>): Chunks<A, E | Timeout> {
+    const first: Chunks<A, never> = Arr.isReadonlyArrayNonEmpty(held) ? Effect.succeed(held) : Cause.done()
+    // It made way for a retry, which then was refused or came to nothing.
+    const isClosed = this.attempt.stage !== "opened"
+    const later = isClosed ? Cause.done() : this.judged(this.timed(rest))
+    let next: Chunks<A, E | Timeout> = isClosed ? first : this.judged(first)
+    return Effect.suspend(() => {
+      const pull = next
+      next = later
+      return pull
+    })
+  }
+
+  private get readsElements(): boolean {
+    return this.fails !== undefined || this.terms.hasActualCost
+  }
+
+  private judged<E>(pull: Chunks<A, E>): Chunks<A, E> {
+    return Effect.onExitPrimitive(pull, (exit): undefined => {
+      if (Exit.isSuccess(exit)) return this.inspect(exit.value)
+      // A consumer that leaves, early or not, has had nothing but good answers.
+      if (Pull.isDoneCause(exit.cause) || Cause.hasInterruptsOnly(exit.cause)) return
+      this.attempt.judgeStream(exit, { isOwnFault: this.isOwnFault })
+    })
+  }
+
+  private inspect(chunk: ReadonlyArray<A>): undefined {
+    if (!this.readsElements) return
+    const { attempt, fails, terms } = this
+    for (const element of chunk) {
+      attempt.actualCost = terms.actualCostOf(element) ?? attempt.actualCost
+      if (attempt.judgement.ending === "success" && fails?.(element)) {
+        attempt.judgeStream(Exit.succeed(element), { isOwnFault: false })
+      }
+    }
+  }
+
+  /** Only the wait for the source counts as idle, so a slow consumer causes no such timeout. */
+  private timed<E>(pull: Chunks<A, E>): Chunks<A, E | Timeout> {
+    const { attempt } = this
+    const { config, host } = this.terms
+    const { timer } = host
+    const { abandonAfter } = config.timeout
+    const { endsAt, idle = attempt.timeLimit, total } = this.limits
+    return Effect.withFiber((fiber) => {
+      const enclosing = { ...enclosingOf(fiber), holder: attempt.inside }
+      if (idle === Infinity && total === Infinity) return Effect.provideService(pull, CurrentEnclosing, enclosing)
+      const began = total === Infinity ? 0 : timer.now()
+      const duration = Math.min(idle, endsAt - began)
+      const stalledBefore = attempt.stalledSoFar()
+      const onExpiry = (): Timeout => {
+        const waited = Math.max(0, duration) - (attempt.stalledSoFar() - stalledBefore)
+        const isIdle = duration === idle
+        this.isOwnFault = isIdle ? waited < idle / 2 : this.sourceTime + waited < total / 2
+        // The attempt reports a read's timeout itself, when it is judged.
+        if (isIdle) return timeout(host.name, "read", idle)
+        const error = timeout(host.name, "deadline", total)
+        this.terms.report({ _tag: "TimedOut", error })
+        return error
+      }
+      if (duration <= 0) return Effect.fail(onExpiry())
+      const read = limited(pull, fiber, { timer, enclosing, duration, abandonAfter, kind: "timeout", onExpiry })
+      if (total === Infinity) return read
+      return Effect.tap(read, () => Effect.sync(() => (this.sourceTime += timer.now() - began)))
+    })
+  }
+}
