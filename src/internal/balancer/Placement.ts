@@ -16,7 +16,7 @@ export class Placement implements Applicant, Sent {
   endpoint: Endpoint | undefined = undefined
   wait: Wait | undefined = undefined
   isProbe = false
-  number = 0
+  serial = 0
   /** `NaN` until the attempt starts. */
   sentAt = NaN
   previous: Sent | undefined = undefined
@@ -29,6 +29,10 @@ export class Placement implements Applicant, Sent {
 
   get mayWait(): boolean {
     return false
+  }
+
+  get number(): number {
+    return this.applicant.number
   }
 
   get rank(): number {
@@ -86,7 +90,7 @@ export class Placement implements Applicant, Sent {
     const { permits } = this
     const endpoint = this.endpoint!
     this.sentAt = now
-    this.number = endpoint.attempts
+    this.serial = endpoint.attempts
     endpoint.send(this)
     for (let index = 0; index < permits.length; index++) endpoint.gates[index]!.start?.(permits[index], this, now)
   }

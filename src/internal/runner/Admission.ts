@@ -18,6 +18,7 @@ const NO_GATES: ReadonlyArray<Gate> = []
  */
 export class Admission implements Applicant {
   readonly mayWait: boolean
+  private readonly attemptNumber: number
   protected readonly terms: Terms
   private readonly gates: ReadonlyArray<Gate>
   /** One for each gate that has been reached. */
@@ -26,11 +27,16 @@ export class Admission implements Applicant {
 
   constructor(terms: Terms, mayWait: boolean) {
     this.mayWait = mayWait
+    this.attemptNumber = terms.attempts + 1
     this.terms = terms
     this.gates = isAdmitted(terms.enclosing, terms.host) ? NO_GATES : terms.host.gates
     // V8 may decide to make an array literal in its old generation, which would double the cost of a call.
     this.permits = this.gates.map(constUndefined)
     terms.request?.onGone(this.withdraw.bind(this, undefined))
+  }
+
+  get number(): number {
+    return this.attemptNumber
   }
 
   get rank(): number {

@@ -74,7 +74,6 @@ export class Call<A, E> {
   private isCounted = false
   private hasExitHandler = false
   private hasLeft = false
-  private attempts = 0
   private resume: ((result: Result<A, E>) => void) | undefined = undefined
   /** What `leave` may have to stop: an attempt at the gates, one whose round is not over, and its hedges. */
   private admission: Admission | undefined = undefined
@@ -219,7 +218,7 @@ export class Call<A, E> {
       terms.request?.onGone(() => this.count("cancelled"))
     }
     this.admission ??= terms.waits
-      ? new WaitingAdmission(terms, { isRetry: this.attempts > 0 })
+      ? new WaitingAdmission(terms, { isRetry: this.terms.attempts > 0 })
       : new Admission(terms, true)
     return this.admission.ask(now)
   }
@@ -250,7 +249,7 @@ export class Call<A, E> {
 
   private begin(admission: Admission, now: number): Attempt<A, E> {
     this.terms.host.reporter.totals.attempts++
-    return new Attempt(this.terms, admission, ++this.attempts, now)
+    return new Attempt(this.terms, admission, ++this.terms.attempts, now)
   }
 
   start(attempt: Attempt<A, E>, waiter: Call<A, E> | Race<A, E>): void {
@@ -312,7 +311,7 @@ export class Call<A, E> {
     if (running !== undefined && !terms.forks && !running.inside.hasEnded) running.leaveCaller(exit as Exit.Exit<A, E>)
     if (exit._tag === "Failure") this.race?.cancel(exit.cause)
     // A refusal inside one attempt would claim that nothing ran, though another attempt may have.
-    const stopping = running?.stop(exit, this.attempts > 1 ? hasRefusal : undefined)
+    const stopping = running?.stop(exit, this.terms.attempts > 1 ? hasRefusal : undefined)
     const unwanted =
       exit._tag === "Failure"
         ? discardAll(terms, [this.best, this.passedOver, ...(this.race?.attempts ?? [])])
@@ -341,7 +340,7 @@ export class Call<A, E> {
   /** Retries multiply along a chain of services, unless one that has stopped trying tells its own callers so. */
   private noteIfGivenUp({ ending, retry }: Judgement, exit: Exit.Exit<A, unknown>): void {
     const isFinal = !retry && (ending === "failure" || ending === "overload")
-    if (!isFinal && this.attempts === 1 && !this.retries?.isOutOfBudget) return
+    if (!isFinal && this.terms.attempts === 1 && !this.retries?.isOutOfBudget) return
     const failure = failureOf(exit)
     if (Predicate.isObject(failure)) givenUpOn.add(failure)
     this.terms.caller.getRef(CurrentGivingUpListener)?.gaveUp()

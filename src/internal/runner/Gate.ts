@@ -5,12 +5,15 @@ import type { Decision } from "../../Event.ts"
 import type { CircuitState, SectionStates } from "../../Snapshot.ts"
 import type { Ending } from "../model/Ending.ts"
 import type { QuotaNews } from "../model/QuotaNews.ts"
+import type { Judgement } from "../model/verdict/Judgement.ts"
 import type { Enclosing } from "../time/Enclosing.ts"
 import type { PlatformRequest } from "../time/PlatformRequest.ts"
 import type { Timer } from "../time/Timer.ts"
 
 /** An attempt, as a gate sees it. */
 export interface Applicant {
+  /** Which attempt of its call this is, from 1. */
+  readonly number: number
   /** Its priority, from 0 for the least important. */
   readonly rank: number
   /** What it reserves of `maxCost`, or 0. */
@@ -40,7 +43,9 @@ export interface Route {
 
 /** What became of an attempt that started. Times are in milliseconds. */
 export interface Score {
+  /** It differs from the judgement's where the dependency is not to blame. */
   readonly ending: Ending
+  readonly judgement: Judgement
   /** A stream is scored twice: when it has `"opened"`, and with its real result when it has `"closed"`. */
   readonly stage: "whole" | "opened" | "closed"
   /** For a stream, the time that it took to open. It leaves out this process's own stalls. */

@@ -76,6 +76,7 @@ export class Terms implements Rules {
   /** Set if the work is a promise. It needs no fiber, but is followed from outside as a forked attempt is. */
   readonly promised: { readonly takesSignal: boolean } | undefined
   hasBegun = false
+  attempts = 0
   /** A waiting call's retry found the budget empty, and must pay before it starts. */
   owesBudget = false
   /** Set by `begin`. */

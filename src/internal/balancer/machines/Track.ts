@@ -17,7 +17,7 @@ export interface Sent extends Linked<Sent> {
   readonly sentAt: number
   readonly isProbe: boolean
   /** Its place among the attempts sent to its endpoint. */
-  readonly number: number
+  readonly serial: number
 }
 
 /** What this process has seen of one endpoint: its load, its latency and its failures. Times are in milliseconds. */
@@ -86,13 +86,13 @@ export class Track {
     this.failureRate -= this.failureRate * (isProbe ? PROBE_FAILURE_WEIGHT : FAILURE_WEIGHT)
   }
 
-  failed({ isProbe, number }: Sent): void {
+  failed({ isProbe, serial }: Sent): void {
     this.failures++
     // Quick failures overtake the slower answers to earlier attempts. Those answers do not break the run.
-    if (number === this.lastFailed + 1) this.failuresInARow = this.lastRun
+    if (serial === this.lastFailed + 1) this.failuresInARow = this.lastRun
     if (this.failuresInARow === 0) this.earlierFailureRate = this.failureRate
     this.lastRun = ++this.failuresInARow
-    this.lastFailed = number
+    this.lastFailed = serial
     this.failureRate += (1 - this.failureRate) * (isProbe ? PROBE_FAILURE_WEIGHT : FAILURE_WEIGHT)
   }
 
