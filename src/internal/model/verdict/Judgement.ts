@@ -19,6 +19,15 @@ export interface Judgement {
   readonly retryAfter: number
   /** How many attempts this kind of failure is worth, where the user has not set `maxAttempts`. */
   readonly attempts?: number
+  /**
+   * A failure that no request can have caused: no connection, no name, a 502 or a 503. One bad request can cause a 500,
+   * a timeout or a lost connection, so for those it is false.
+   */
+  readonly isDependencysFault: boolean
+  /** The answer's HTTP status, or the one that its code stands for, such as 401 for gRPC's `UNAUTHENTICATED`. */
+  readonly status: number | undefined
+  /** Frees what the attempt's value holds. It is called only if the value is thrown away. */
+  readonly drop?: () => void
 }
 
 /** Epoch milliseconds, for a wait that is given as a date. */
@@ -32,7 +41,9 @@ export const judged = (ending: Ending, own?: Partial<Omit<Judgement, "ending">>)
   ending,
   retry: own?.retry ?? isTrouble(ending),
   applied: own?.applied ?? "unknown",
-  retryAfter: own?.retryAfter ?? 0
+  retryAfter: own?.retryAfter ?? 0,
+  isDependencysFault: own?.isDependencysFault ?? false,
+  status: own?.status
 })
 
 export const SUCCESS = judged("success")

@@ -14,6 +14,7 @@ import {
   SUCCESS,
   type WallClock
 } from "./Judgement.ts"
+import { factsInBody } from "./body.ts"
 import { cannotHeal, neverConnected } from "./network.ts"
 import { readingsIn } from "./quota.ts"
 import { retryAfterIn } from "./retryAfter.ts"
@@ -29,12 +30,15 @@ interface Response {
   readonly status: number
   readonly headers: Headers
   readonly request: Request
+  /** The start of the body if the status is an error's. Otherwise the data of one of a stream's first events. */
+  readonly body?: string | undefined
 }
 
 const READS: ReadonlySet<string> = new Set(["GET", "HEAD", "OPTIONS"])
 const OVERLOADED: ReadonlySet<number> = new Set([429, 503, 529])
 /** GitHub, for one, says 403 where others say 429. It is known by the wait that comes with it. */
 const MAY_BE_QUOTA: ReadonlySet<number> = new Set([403, 429])
+const UNAVAILABLE: ReadonlySet<number> = new Set([502, 503, 529])
 const FAILED: ReadonlySet<number> = new Set([408, 500, 502, 504])
 /** After an attempt that did land, a repeat can meet any of these. */
 const SEEMS_NOT_DONE: ReadonlySet<number> = new Set([401, 408, 409, 412, 423, 429])
@@ -56,13 +60,24 @@ export const endingOfStatus = (status: number): Ending => {
 }
 
 export const judgeResponse = (response: Response, clock: WallClock): Judgement => {
-  const { headers, status } = response
+  const { headers } = response
+  const told = response.body === undefined ? undefined : factsInBody(response.body)
+  const status = response.status < 400 ? (told?.status ?? response.status) : response.status
   if (status < 400) return SUCCESS
-  const retryAfter = retryAfterIn(headers, clock) || (MAY_BE_QUOTA.has(status) ? untilQuotaIsBack(headers, clock) : 0)
+  if (told?.status === 402)
+    return judged("failure", { applied: "seemsNone", isDependencysFault: true, retry: false, status: 402 })
+  const retryAfter =
+    retryAfterIn(headers, clock) || told?.wait || (MAY_BE_QUOTA.has(status) ? untilQuotaIsBack(headers, clock) : 0)
   const meant = status === 403 && retryAfter > 0 ? 429 : status
   const ending = endingOfStatus(meant)
   const applied = appliedBy(meant, response)
-  return judged(ending, { applied, retry: shouldRetry(headers) ?? isTrouble(ending), retryAfter })
+  return judged(ending, {
+    applied,
+    isDependencysFault: UNAVAILABLE.has(status),
+    retry: shouldRetry(headers) ?? isTrouble(ending),
+    retryAfter,
+    status: meant
+  })
 }
 
 /** How long until each quota that is used up has room again. One that comes back bit by bit has some before it is full. */
@@ -82,7 +97,7 @@ export const judgeHttpError = ({ reason }: HttpClientError, clock: WallClock): J
   if (reason._tag === "TransportError") {
     if (isBadHeader(request, cause)) return IGNORED
     const applied = !isRead(request) && neverConnected(cause) ? "seemsNone" : "unknown"
-    return judged("failure", { applied, retry: !cannotHeal(cause) })
+    return judged("failure", { applied, isDependencysFault: neverConnected(cause), retry: !cannotHeal(cause) })
   }
   const byStatus = "response" in reason && reason.response ? judgeResponse(reason.response, clock) : IGNORED
   // One with no cause is `HttpApiClient`'s, for a whole response with a status or a type that was not declared.

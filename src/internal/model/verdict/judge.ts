@@ -83,7 +83,12 @@ const overruled = (usual: Judgement, verdict: Verdict, exit: Exit.Exit<unknown, 
     throw new TypeError(`classify: expected ${expected}, got ${format(verdict)}`)
   }
   const applied = notApplied ? "none" : notApplied === false && usual.applied === "none" ? "seemsNone" : usual.applied
-  const judgement = judged(ending, { applied, retryAfter: wait })
+  const judgement = judged(ending, {
+    applied,
+    isDependencysFault: isTrouble(ending) && usual.isDependencysFault,
+    retryAfter: wait,
+    status: usual.status
+  })
   // Such as a server that said not to retry. Only a verdict that speaks of retrying overrules that.
   const isFinal = isTrouble(usual.ending) && !usual.retry
   return { ...judgement, retry: retry ?? (judgement.retry && !isFinal) }

@@ -76,7 +76,8 @@ const byFields = (error: object, clock: WallClock, depth: number): Judgement | u
 }
 
 const byNetwork = (error: object): Judgement | undefined => {
-  if (neverConnected(error)) return judged("failure", { applied: "seemsNone", retry: !cannotHeal(error) })
+  if (neverConnected(error))
+    return judged("failure", { applied: "seemsNone", isDependencysFault: true, retry: !cannotHeal(error) })
   return lostConnection(error) || findCause(error, isTimeout) ? FAILURE : undefined
 }
 

@@ -9,7 +9,7 @@ const CONFLICT = judged("ignored", { retry: true, applied: "seemsNone" })
 /** A repeated insert meets the row that the first one wrote. SQLite reports that of a primary key as a `ConstraintError`. */
 const DUPLICATE = judged("ignored", { applied: "seemsNone" })
 const TOO_MANY_CONNECTIONS = judged("overload", { applied: "seemsNone" })
-const UNREACHABLE = judged("failure", { applied: "seemsNone" })
+const UNREACHABLE = judged("failure", { applied: "seemsNone", isDependencysFault: true })
 
 /** PostgreSQL's and MySQL's codes for having no connection to spare. */
 const FULL: ReadonlySet<unknown> = new Set([
