@@ -5,7 +5,7 @@ import type * as Schedule from "effect/Schedule"
 
 /**
  * What an attempt says about the dependency. `"overload"` is a failure in which it said "too much", such as a 429, and
- * also makes the adaptive limit and the retry budget ease off. `"ignore"` counts neither for it nor against it.
+ * also makes the adaptive limit ease off. `"ignore"` counts neither for it nor against it.
  */
 export type Health = "success" | "failure" | "overload" | "ignore"
 
@@ -59,6 +59,8 @@ export interface BudgetOptions {
   readonly percent?: number | undefined
   /** The reserve, which lets a policy with little traffic retry. Default: 10. */
   readonly minPerSecond?: number | undefined
+  /** Counts every retry. Default: false, and a retry that gets an answer is paid back. */
+  readonly hardCap?: boolean | undefined
 }
 
 /** Repeats idempotent calls that fail. */
@@ -71,7 +73,7 @@ export interface RetryOptions {
   readonly when?: ((failure: unknown) => boolean) | undefined
   /** An error whose `retryAfter` is longer than this is not retried. Default: 30 s, or an hour for a call with `wait: true`. */
   readonly maxRetryAfter?: Duration.Input | undefined
-  /** Shared by every call, and by hedges. `false` lifts it. Default: 20% of calls plus 10 a second, and a retry that mends a plain failure is free. */
+  /** Shared by every call, and by hedges. `false` lifts it. Default: 20% of calls plus 10 a second. */
   readonly budget?: BudgetOptions | false | undefined
 }
 

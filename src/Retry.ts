@@ -78,8 +78,8 @@ export interface Budget {
   readonly "~enter": Effect.Effect<Rules.Rule>
 }
 
-/** Builds a budget for `withBudget`. Bad options are a defect. */
-export const makeBudget = (options: BudgetOptions = {}): Effect.Effect<Budget> =>
+/** Builds a budget for `withBudget`. It is a hard cap, since a schedule never hears of an answer. Bad options are a defect. */
+export const makeBudget = (options: Omit<BudgetOptions, "hardCap"> = {}): Effect.Effect<Budget> =>
   Effect.map(Effect.context<never>(), (context) => {
     const budget = new BudgetMachine(decodeOrThrow("Retry.makeBudget", BudgetSchema, options))
     const timer = Timer.of(context)

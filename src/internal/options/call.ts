@@ -8,6 +8,7 @@ import {
   callback,
   converted,
   FiniteDuration,
+  Flag,
   integer,
   leaf,
   number,
@@ -18,7 +19,8 @@ import {
 
 export const BudgetSchema = Struct({
   percent: withDefault(Percent, 20),
-  minPerSecond: withDefault(number(0, 1_000_000), 10)
+  minPerSecond: withDefault(number(0, 1_000_000), 10),
+  hardCap: withDefault(Flag, false)
 })
 
 const NoBudget = converted(

@@ -148,6 +148,5 @@ export class Core implements Host, GateHost, Metered {
   }
 }
 
-/** A budget that the user wrote is a hard cap. Hedges are paid from the same one, even in a policy with no `retry`. */
-const budgetOf = ({ retry }: Config): BudgetConfig =>
-  retry?.budget ?? { ...decodeOrThrow("budget", BudgetSchema, {}), refunds: true }
+/** Hedges are paid from the retry budget, even in a policy with no `retry`. */
+const budgetOf = ({ retry }: Config): BudgetConfig => retry?.budget ?? decodeOrThrow("budget", BudgetSchema, {})

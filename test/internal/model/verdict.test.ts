@@ -165,26 +165,23 @@ describe("the retry budget", () => {
     }).pipe(Random.withSeed(1))
   const CAP = 2000 * 0.2 + 100
 
-  it.effect("pays back a retry that mends a plain failure", () =>
-    Effect.map(mended(Effect.fail("down"), {}), (successes) => expect(successes).toBe(2000))
-  )
+  const overload = { classify: always("overload") }
 
-  it.effect("charges five times as much once most calls are answered with overload", () =>
-    Effect.map(mended(Effect.fail("busy"), { classify: always("overload") }), (successes) => {
-      const beforeItShows = 40
-      expect(successes).toBe(beforeItShows + (CAP - beforeItShows) / 5)
-    })
+  it.effect.each([
+    ["a plain failure", Effect.fail("down"), {}],
+    ["an overload", Effect.fail("busy"), overload],
+    ["a timeout", Effect.never, {}],
+    ["a failure, with the defaults written out", Effect.fail("down"), { retry: { budget: { percent: 20 } } }]
+  ] as const)("pays back a retry that mends %s", ([, first, options]) =>
+    Effect.map(mended(first, options), (successes) => expect(successes).toBe(2000))
   )
 
   it.effect.each([
-    ["a timeout", Effect.never, {}],
-    [
-      "an overload, if it was written out",
-      Effect.fail("busy"),
-      { classify: always("overload"), retry: { budget: {} } }
-    ],
-    ["a plain failure, if it was written out", Effect.fail("down"), { retry: { budget: {} } }]
-  ] as const)("is a hard cap after %s", ([, first, options]) =>
-    Effect.map(mended(first, options), (successes) => expect(successes).toBe(CAP))
+    ["a plain failure", {}],
+    ["an overload", overload]
+  ] as const)("with `hardCap`, charges one for a retry that mends %s", ([, options]) =>
+    Effect.map(mended(Effect.fail("down"), { ...options, retry: { budget: { hardCap: true } } }), (successes) =>
+      expect(successes).toBe(CAP)
+    )
   )
 })

@@ -29,9 +29,8 @@ export class Retries {
   failure: unknown = undefined
   private readonly terms: Terms
   private rounds = 0
-  /** Whether any failure of this call suggested that the dependency has too much to do. */
-  private mayBeLoad = false
-  private withdrawnAt = 0
+  /** When the latest retry was paid for. Unknown if it had to wait for the budget. */
+  private withdrawnAt: number | undefined = undefined
   private latest: Failed | undefined = undefined
   private step: Step | undefined = undefined
 
@@ -45,8 +44,6 @@ export class Retries {
     // A finalizer may have died since the attempt was judged.
     if (Exit.hasDies(exit!)) return NO_RETRY
     if (this.terms.transaction?.hasRunStatement) return NO_RETRY
-    this.mayBeLoad ||= judgement.ending === "timeout" || judgement.ending === "overload"
-    if (this.rounds === 0 && judgement.ending === "overload") this.terms.host.budget!.recordOverload()
     // `when` is the user's, and must run on the caller's fiber, where a throw becomes a defect.
     return Effect.suspend(() => {
       const { options, retry } = this.terms.config
@@ -72,11 +69,11 @@ export class Retries {
     return Effect.provideService(bounded, Clock.Clock, host.timer.clock)
   }
 
-  /** A retry has ended. One that mends a failure which had nothing to do with load should cost nothing. */
+  /** A retry has ended. One that got an answer costs nothing. */
   scored({ ending, retry }: Judgement): void {
     const { budget, timer } = this.terms.host
     const isAnswer = !retry && (ending === "success" || ending === "ignored")
-    if (isAnswer && !this.mayBeLoad) budget!.refund(this.withdrawnAt, timer.now())
+    if (isAnswer) budget!.refund(this.withdrawnAt ?? timer.now(), timer.now())
   }
 
   private follow(step: Step, failure: unknown): Pause {
@@ -125,7 +122,8 @@ export class Retries {
     return (delay) => {
       if (budget.tryWithdraw(now)) return delay
       if (budget.config.minPerSecond * SPAN_SECONDS < 1) return "budget"
-      this.terms.owesBudget = this.mayBeLoad = true
+      this.terms.owesBudget = true
+      this.withdrawnAt = undefined
       return delay
     }
   }
