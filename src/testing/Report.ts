@@ -63,6 +63,8 @@ export interface Summary extends Outcomes {
   readonly replicas: Readonly<Record<string, { readonly sent: number; readonly sharePercent: number }>>
   /** Only the levels that had calls. */
   readonly byPriority: Readonly<Partial<Record<Level, Outcomes>>>
+  /** Only the kinds that had calls. Those of the scenario's `traffic` are `"usual"`. */
+  readonly byKind: Readonly<Record<string, Outcomes>>
 }
 
 /** A circuit's change of state. */

@@ -37,6 +37,34 @@ export interface Traffic {
   readonly fallback?: boolean | undefined
 }
 
+/** Calls that differ from the usual ones, and come beside them. Give either `rate` or `callers`. */
+export interface Kind extends Pick<Traffic, "cost" | "idempotent" | "wait"> {
+  /** Its key in a summary's `byKind`. */
+  readonly name: string
+  /** Calls a second, over all instances. A phase's `rate` does not change it. */
+  readonly rate?: number | undefined
+  /** How many of those calls arrive together. Default: 1. */
+  readonly batch?: number | undefined
+  /** Each makes a call, waits for it, pauses and makes the next, as a job or a queue's consumer does. */
+  readonly callers?: { readonly count: number; readonly pause: Duration.Input } | undefined
+  /** Default: from the start. */
+  readonly from?: Duration.Input | undefined
+  /** Default: to the end. */
+  readonly until?: Duration.Input | undefined
+  /** How long a worker takes over one of these, whatever the phase or the replica. Default: as over any other. */
+  readonly latency?: Latency | undefined
+  /** 0, or 1 to 100. Requests that fail by chance, besides the dependency's own. A retry may succeed. Default: 0. */
+  readonly errorPercent?: number | undefined
+  /** The share of calls that fail however often they are tried, in runs of `inARow` (default 1). Default: none. */
+  readonly bad?: { readonly percent: number; readonly inARow?: number | undefined } | undefined
+  /** The HTTP status of both those sorts of failure. Default: 500. */
+  readonly errorStatus?: number | undefined
+  /** Each call is a stream, which after its answer gives an element every 100 ms for this long. That takes no worker. */
+  readonly streamFor?: Duration.Input | undefined
+  /** Default: drawn from the traffic's `priorities`. */
+  readonly priority?: Level | undefined
+}
+
 /** A server with workers and one first-in-first-out queue. */
 export interface Dependency {
   /** How long a worker takes over one request. */
@@ -109,6 +137,8 @@ export interface Conditions {
   readonly duration: Duration.Input
   /** The calls that the policy gets. */
   readonly traffic: Traffic
+  /** Up to 20 other kinds of call. They take from `traffic` all that they do not say, but its rate. Default: none. */
+  readonly kinds?: ReadonlyArray<Kind> | undefined
   /** What answers them, outside any phase. */
   readonly dependency: Dependency
   /** Makes the dependency 1 to 100 servers, and the innermost policy a balancer over them. Default: one server. */

@@ -3,6 +3,9 @@ export const MOST_CALLS = 2_000_000
 export const MOST_REQUESTS = 10_000_000
 export const MOST_PHASES = 1000
 export const MOST_INSTANCES = 1000
+export const MOST_KINDS = 20
+/** Of one kind, and likewise the calls in one batch. */
+export const MOST_CALLERS = 10_000
 export const MOST_REPLICAS = 100
 export const MOST_INTERVALS = 100_000
 export const MOST_TAGS = 50

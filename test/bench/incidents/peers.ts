@@ -4,7 +4,9 @@ import Opossum from "opossum"
 import { MAX_CONCURRENT, TIMEOUT } from "./rows.ts"
 
 /** Makes one instance's protected call. */
-export type Peer = (send: () => Promise<unknown>) => () => Promise<unknown>
+export type Peer = <Request>(
+  send: (request: Request) => Promise<unknown>
+) => (request: Request, said?: { readonly idempotent?: boolean | undefined }) => Promise<unknown>
 
 /** Its own refusals are neither retried nor held against the dependency. */
 const fromDependency = Cockatiel.handleWhen(
@@ -14,14 +16,15 @@ const fromDependency = Cockatiel.handleWhen(
 const cockatiel =
   (breaker: () => Cockatiel.ICircuitBreakerOptions): Peer =>
   (send) => {
-    const policy = Cockatiel.wrap(
-      // Its `maxAttempts` counts retries, so this is three attempts, as ours is.
-      Cockatiel.retry(fromDependency, { maxAttempts: 2, backoff: new Cockatiel.ExponentialBackoff() }),
+    // Its `maxAttempts` counts retries, so this is three attempts, as ours is.
+    const retry = Cockatiel.retry(fromDependency, { maxAttempts: 2, backoff: new Cockatiel.ExponentialBackoff() })
+    const once = Cockatiel.wrap(
       Cockatiel.circuitBreaker(fromDependency, breaker()),
       Cockatiel.bulkhead(MAX_CONCURRENT),
       Cockatiel.timeout(TIMEOUT, { strategy: Cockatiel.TimeoutStrategy.Aggressive, abortOnReturn: false })
     )
-    return () => policy.execute(send)
+    const retried = Cockatiel.wrap(retry, once)
+    return (request, said) => (said?.idempotent === false ? once : retried).execute(() => send(request))
   }
 
 /** It has no retry. Its statistics of latency decide nothing, and are off to save time. */
@@ -36,7 +39,7 @@ const opossum =
       enableSnapshots: false,
       ...options
     })
-    return () => breaker.fire()
+    return (request) => breaker.fire(request)
   }
 
 export const peers = {

@@ -1,5 +1,5 @@
 // The incidents. Each changes a healthy dependency for a while, and is scored on the calls that begin in that time.
-import type { Conditions, Dependency } from "../../../src/testing/Scenario.ts"
+import type { Conditions, Dependency, Kind, Replica } from "../../../src/testing/Scenario.ts"
 
 /** Every contender gets these two numbers in every incident. The slots are twice what the busiest traffic fills. */
 export const MAX_CONCURRENT = 100
@@ -14,7 +14,15 @@ export interface Row {
   readonly change: Partial<Dependency>
   /** What the dependency takes when it is well, in milliseconds. */
   readonly median: number
+  /** Default: three times the median. */
+  readonly p99?: number
   readonly seed: number
+  /** Calls beside the usual ones. */
+  readonly kinds?: ReadonlyArray<Kind>
+  /** We balance over these, and the other contenders take them in turn. */
+  readonly replicas?: ReadonlyArray<Replica>
+  /** The incident begins with the first call, so nothing has been learnt before it. */
+  readonly isCold?: boolean
 }
 
 /** Quiet traffic needs longer, or chance would decide the comparison. */
@@ -25,33 +33,38 @@ export const about = (median: number) => ({ p50: median, p99: 3 * median })
 export const row = (kind: string, change: Row["change"], own: Partial<Omit<Row, "name" | "change">> = {}): Row => {
   const { rate = 200, instances = 1, seconds = secondsFor(rate), median = 20, seed = 1 } = own
   const name = `${kind}, ${rate}/s${instances > 1 ? `, ${instances} instances` : ""}`
-  return { name, rate, instances, seconds, change, median, seed }
+  return { ...own, name, rate, instances, seconds, change, median, seed }
 }
 
 /** When the incident begins and ends, and when the calls stop. Before and after it there are enough to judge by. */
-export const timesOf = ({ rate, seconds }: Row) => {
+export const timesOf = ({ isCold, rate, seconds }: Row) => {
   const timeFor = (calls: number) => (calls * 1000) / rate
-  const from = Math.max(5000, timeFor(100))
+  const from = isCold ? 0 : Math.max(5000, timeFor(100))
   const until = from + seconds * 1000
   return { from, until, duration: until + (rate > 1000 ? 10_000 : Math.max(20_000, timeFor(200))) }
 }
 
-export const healthy = ({ median }: Row) => ({ latency: about(median), workers: 200 })
+export const healthy = ({ median, p99 = 3 * median }: Row) => ({ latency: { p50: median, p99 }, workers: 200 })
 
 export const conditionsOf = (row: Row): Conditions => {
-  const { change, instances, rate, seed } = row
+  const { change, instances, kinds, rate, replicas, seed } = row
   const { duration, from, until } = timesOf(row)
   return {
     duration,
     interval: duration,
     seed,
     traffic: { rate, instances },
+    kinds,
+    replicas,
     dependency: healthy(row),
     phases: [{ ...change, name: "incident", from, until }]
   }
 }
 
 export const isOutage = ({ change }: Row): boolean => change.state !== undefined
+
+export const isWell = ({ change, replicas = [] }: Row): boolean =>
+  Object.keys(change).length === 0 && replicas.every(({ phases }) => phases === undefined)
 
 /** Whether sending less could make more calls succeed. */
 export const dependsOnLoad = ({ change }: Row): boolean =>

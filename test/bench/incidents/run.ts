@@ -1,5 +1,10 @@
-// Runs incidents and prints them against the targets. `--rows=REGEX` picks some by name. `--quick` runs only us and a
-// timeout alone, and takes the peers and hindsight from the last full run, if there was one.
+// Runs incidents and prints them against the targets.
+//   --rows=REGEX  picks some by name, and --every=N every Nth of those
+//   --seed=N      draws other generated incidents. Tune on those, and never on the ones that are reported
+//   --quick       leaves out our fixed limit, and the peers and hindsight unless a full run has saved them
+//   --misses      lists only the incidents that miss a target
+//   --json=FILE   also writes every score
+import { writeFileSync } from "node:fs"
 import { parseArgs } from "node:util"
 import { against, table } from "../harness.ts"
 import { measure, type Result } from "./measure.ts"
@@ -46,19 +51,31 @@ const verdict = (target: Target, results: ReadonlyArray<Result>): Array<Array<st
   ]
 }
 
-export const runIncidents = async (all: ReadonlyArray<Row>): Promise<void> => {
+const REPORTED_SEED = "2027"
+
+export const runIncidents = async (rowsOf: (seed: number) => ReadonlyArray<Row>): Promise<void> => {
   const { values } = parseArgs({
     allowPositionals: true,
-    options: { rows: { type: "string", default: "" }, quick: { type: "boolean", default: false } }
+    options: {
+      rows: { type: "string", default: "" },
+      every: { type: "string", default: "1" },
+      seed: { type: "string", default: REPORTED_SEED },
+      quick: { type: "boolean", default: false },
+      misses: { type: "boolean", default: false },
+      json: { type: "string" }
+    }
   })
-  const chosen = all.filter(({ name }) => new RegExp(values.rows).test(name))
+  const chosen = rowsOf(Number(values.seed))
+    .filter(({ name }) => new RegExp(values.rows).test(name))
+    .filter((_, index) => index % Number(values.every) === 0)
   if (chosen.length === 0) throw new Error(`No incident's name matches ${values.rows}`)
   const results: Array<Result> = []
   for (const row of chosen) results.push(await measure(row, values))
+  if (values.json !== undefined) writeFileSync(values.json, JSON.stringify(results))
   table(
     "Percentage of calls that succeed during each incident, and our figure for each target",
     ["Incident", "ours", "timeout alone", ...peerNames, "hindsight", ...targets.map(({ column }) => column)],
-    results.map(line)
+    results.map(line).filter((cells) => !values.misses || cells.some((cell) => cell.endsWith("MISSED")))
   )
   table(
     `The targets, over ${results.length} incidents`,

@@ -1,7 +1,8 @@
 // What we aim for in an incident, and the figure that each aim is judged by.
 import type { Result } from "./measure.ts"
 import type { PeerName } from "./peers.ts"
-import { isOutage } from "./rows.ts"
+import { isOutage, isWell } from "./rows.ts"
+import type { Score } from "./virtual.ts"
 
 export interface Target {
   readonly name: string
@@ -19,31 +20,73 @@ const RESERVE = 10
 const points = (figure: number) => `${figure > 0 ? "+" : ""}${figure.toFixed(1)}`
 const times = (digits: number) => (figure: number) => `${figure.toFixed(digits)}x`
 
+/** With fewer, one call is more than a point. */
+const FEWEST_CALLS = 100
+
+/** The least of a figure over the kinds of call that a timeout alone serves. */
+const worstKind = (ours: Score, alone: Score, figure: (ours: number, alone: number) => number): number | undefined => {
+  const figures = Object.entries(alone.byKind)
+    .filter(
+      ([kind, { offered, successPercent }]) => kind === "usual" || (offered >= FEWEST_CALLS && successPercent > 0)
+    )
+    .map(([kind, { successPercent }]) => figure(ours.byKind[kind]?.successPercent ?? 0, successPercent))
+  return figures.length > 0 ? Math.min(...figures) : undefined
+}
+
+/** Callers who take turns make more calls when they are refused, so every score is weighed by one contender's mix of kinds. */
+const goodPercent = ({ byKind }: Score, mix: Score): number =>
+  Object.entries(mix.byKind).reduce(
+    (sum, [kind, { offered }]) => sum + (offered * (byKind[kind]?.successPercent ?? 0)) / mix.offered,
+    0
+  )
+
+const gain = (ours: number, alone: number) => ours - alone
+const share = (figure: number) => `${figure.toFixed(1)}%`
+
 export const targets: ReadonlyArray<Target> = [
   {
-    name: "Points above a timeout alone",
+    name: "Points above a timeout alone, in the worst kind of call",
     column: "gain",
     bound: { least: -2 },
     show: points,
-    figure: ({ alone, ours }) => ours.successPercent - alone.successPercent
+    figure: ({ alone, ours }) => worstKind(ours, alone, gain)
   },
   {
     name: "The same, with a fixed limit",
     column: "gain, fixed",
     bound: { least: -2 },
     show: points,
-    figure: ({ alone, fixed }) => fixed.successPercent - alone.successPercent
+    figure: ({ alone, fixed }) => fixed && worstKind(fixed, alone, gain)
   },
   {
-    name: "Share of the best peer or hindsight",
-    column: "of best",
+    name: "Good calls served by a dependency that is well",
+    column: "when well",
+    bound: { least: 99 },
+    show: share,
+    // A kind that fails by chance fails on other calls in each run, so only those that never fail are compared.
+    figure: ({ alone, ours, row }) =>
+      isWell(row)
+        ? worstKind(ours, alone, (ours, alone) => (alone < 99 ? 100 : Math.min(100, (100 * ours) / alone)))
+        : undefined
+  },
+  {
+    name: "Points above the best peer",
+    column: "over peers",
+    bound: { least: -3 },
+    show: points,
+    figure: ({ alone, ours, rivals }) =>
+      rivals &&
+      goodPercent(ours, alone) - Math.max(...Object.values(rivals.peers).map((peer) => goodPercent(peer, alone)))
+  },
+  {
+    name: "Share of the best fixed limit in hindsight",
+    column: "of hindsight",
     bound: { least: 85 },
-    show: (figure) => `${figure.toFixed(1)}%`,
-    figure: ({ ours, rivals, row }) => {
-      if (rivals === undefined || isOutage(row)) return undefined
-      const all = [rivals.hindsight, ...Object.values(rivals.peers)]
-      return (100 * ours.successPercent) / Math.max(...all.map(({ successPercent }) => successPercent))
-    }
+    show: share,
+    figure: ({ alone, ours, rivals, row }) =>
+      rivals && !isOutage(row)
+        ? (100 * goodPercent(ours, alone)) / Math.max(0.01, goodPercent(rivals.hindsight, alone))
+        : undefined
   },
   {
     name: "Load beyond the budget's reserve",
@@ -66,18 +109,18 @@ export const targets: ReadonlyArray<Target> = [
         : sent / (sent - refused)
   },
   {
-    name: "Load in a total outage",
+    name: "Load in a total outage, over 5% of the traffic or 5 calls a second",
     column: "outage load",
-    bound: { most: 0.05 },
-    show: times(3),
-    figure: ({ ours, row }) => (isOutage(row) ? ours.sent / ours.offered : undefined)
+    bound: { most: 1 },
+    show: times(2),
+    figure: ({ ours, row }) => (isOutage(row) ? ours.sent / Math.max(0.05 * ours.offered, 5 * row.seconds) : undefined)
   },
   {
     name: "Back to normal",
     column: "recovery",
     bound: { most: 3 },
     show: (figure) => (figure < Infinity ? `${figure.toFixed(1)} s` : "not seen"),
-    figure: ({ ours }) => (ours.timeToRecover ?? Infinity) / 1000
+    figure: ({ ours, row }) => (isWell(row) || row.isCold ? undefined : (ours.timeToRecover ?? Infinity) / 1000)
   }
 ]
 
@@ -91,8 +134,8 @@ const LEAST_PERCENT = 1
 /** The geometric mean of our successes over a peer's. Total outages are left out, since nobody succeeds in them. */
 export const leadOver = (peer: PeerName, results: ReadonlyArray<Result>): number => {
   const logOf = (percent: number) => Math.log(Math.max(LEAST_PERCENT, percent))
-  const logs = results.flatMap(({ ours, rivals, row }) =>
-    rivals && !isOutage(row) ? [logOf(ours.successPercent) - logOf(rivals.peers[peer].successPercent)] : []
+  const logs = results.flatMap(({ alone, ours, rivals, row }) =>
+    rivals && !isOutage(row) ? [logOf(goodPercent(ours, alone)) - logOf(goodPercent(rivals.peers[peer], alone))] : []
   )
   return Math.exp(logs.reduce((sum, log) => sum + log, 0) / logs.length)
 }

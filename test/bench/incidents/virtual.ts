@@ -1,11 +1,16 @@
 // Runs one contender through one incident in virtual time. All of them meet the same dependency and the same traffic.
-import { Effect } from "effect"
+import { Effect, Record, Scope } from "effect"
 import type { Options } from "../../../src/Options.ts"
-import { type Report, Simulation } from "../../../src/testing/index.ts"
+import { Policy } from "../../../src/index.ts"
+import { stateOf } from "../../../src/internal/kit.ts"
+import { type Report, type Scenario, Simulation } from "../../../src/testing/index.ts"
 import { reportOf } from "../../../src/testing/internal/report/summarize.ts"
+import type { KindConfig } from "../../../src/testing/internal/simulation/options.ts"
+import { inTurn } from "../../../src/testing/internal/simulation/simulate.ts"
+import { startTraffic } from "../../../src/testing/internal/simulation/traffic.ts"
 import { checkedScript } from "../../../src/testing/internal/simulation/validate.ts"
 import type { VirtualTime } from "../../../src/testing/internal/simulation/VirtualTime.ts"
-import { World } from "../../../src/testing/internal/simulation/World.ts"
+import { type Call, type Send, World } from "../../../src/testing/internal/simulation/World.ts"
 import { seededRandom } from "../dependency.ts"
 import type { Peer } from "./peers.ts"
 import { conditionsOf, dependsOnLoad, hangsFillSlots, MAX_CONCURRENT, type Row, TIMEOUT, timesOf } from "./rows.ts"
@@ -31,13 +36,15 @@ export interface Score {
   readonly offered: number
   readonly sent: number
   readonly refused: number
+  readonly byKind: Readonly<Record<string, { readonly offered: number; readonly successPercent: number }>>
   /** Absent if it was not back to normal when the run ended. */
   readonly timeToRecover?: number | undefined
 }
 
 export const scoreOf = ({ phases, timeToRecover }: Report.Report): Score => {
   const { offered, refused, sent, successPercent } = phases.incident!
-  return { successPercent, offered, sent, refused, timeToRecover }
+  const byKind = Record.map(phases.incident!.byKind, ({ offered, successPercent }) => ({ offered, successPercent }))
+  return { successPercent, offered, sent, refused, byKind, timeToRecover }
 }
 
 /** Long enough for the last calls of an incident to end among traffic, as they would in a whole run. */
@@ -45,10 +52,50 @@ const SHORT_AFTERMATH = 2000
 
 export const runPolicy = (row: Row, policy: Options, { timesRecovery = true } = {}): Promise<Score> => {
   const shortened = timesRecovery ? {} : { duration: timesOf(row).until + SHORT_AFTERMATH }
-  return Effect.runPromise(Effect.map(Simulation.run({ ...conditionsOf(row), ...shortened, policy }), scoreOf))
+  // Only a policy of ours has a breaker, and only ours gets a balancer.
+  const balancing = policy.circuitBreaker ? "balancer" : "roundRobin"
+  return Effect.runPromise(
+    Effect.map(Simulation.run({ ...conditionsOf(row), ...shortened, balancing, policy }), scoreOf)
+  )
 }
 
 const LIMITS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, MAX_CONCURRENT]
+
+/** No controller can know sooner that a dependency has begun to thrash, and by then it has the calls of that time. */
+const LATE = 500
+
+/** A timeout and every slot, until `limit` is applied. Unlike ours, its streams give their slots back once they are open. */
+const runLate = async (row: Row, limit: number): Promise<Score> => {
+  const { from, until } = timesOf(row)
+  const script = await Effect.runPromise(
+    checkedScript({ ...conditionsOf(row), duration: until + SHORT_AFTERMATH, policy: {} })
+  )
+  const world = new World(script)
+  const make = (limit: number) =>
+    now(world, Scope.provide(Policy.make("hindsight", withLimit(limit)), Scope.makeUnsafe()))
+  const limited = stateOf(make(limit)).config
+  const clients = Array.from({ length: row.instances }, () => {
+    const [policy, send] = [make(MAX_CONCURRENT), sender(world)]
+    world.time.at(from + LATE, () => stateOf(policy).reconfigure(limited))
+    return (kind: KindConfig) => lasting(policy.protect(send(kind)), kind)
+  })
+  startTraffic(world, script, clients)
+  while (!world.isOver && world.time.step());
+  return scoreOf(reportOf(world.journal, { ...script, name: row.name }))
+}
+
+const now = <A>(world: World, effect: Effect.Effect<A, unknown>): A => {
+  const fiber = world.fork(effect)
+  world.time.flush()
+  return Effect.runSync(fiber.pollUnsafe()!)
+}
+
+const sender = (world: World): Send =>
+  world.replicas.size === 0 ? (kind) => world.server.request(kind) : now(world, inTurn([...world.replicas.values()]))
+
+/** For a contender that protects only the opening of a stream. */
+const lasting = (call: Call, { streamFor }: KindConfig): Call =>
+  streamFor === undefined ? call : Effect.andThen(call, Effect.sleep(streamFor))
 
 /** A timeout and whichever fixed limit turns out best. Where load does no harm, that is the highest. */
 export const runHindsight = async (row: Row): Promise<Score & { readonly limit: number }> => {
@@ -56,7 +103,10 @@ export const runHindsight = async (row: Row): Promise<Score & { readonly limit: 
   const best = () => [...tried].reduce((a, b) => (b[1].successPercent > a[1].successPercent ? b : a))
   const attempt = async (limit: number) => {
     if (limit >= 1 && limit <= MAX_CONCURRENT && !tried.has(limit))
-      tried.set(limit, await runPolicy(row, withLimit(limit), { timesRecovery: false }))
+      tried.set(
+        limit,
+        await (row.change.contention ? runLate(row, limit) : runPolicy(row, withLimit(limit), { timesRecovery: false }))
+      )
   }
   if (dependsOnLoad(row)) {
     for (const limit of LIMITS) await attempt(limit)
@@ -95,17 +145,32 @@ const takeOverTimers = (time: VirtualTime, seed: number): (() => void) => {
 /** A tick that is asked for inside a promise comes only when no promise has anything left to do. */
 const promisesSettled = () => new Promise((resolve) => process.nextTick(resolve))
 
+const isAnswer = (error: unknown): boolean => [401, 404].includes((error as Scenario.DependencyError).status!)
+
 export const runPeer = async (row: Row, peer: Peer): Promise<Score> => {
   const script = await Effect.runPromise(checkedScript({ ...conditionsOf(row), policy: {} }))
   const world = new World(script)
-  const send = () =>
-    new Promise((resolve, reject) => {
-      world.fork(Effect.match(world.server.request, { onSuccess: resolve, onFailure: reject }))
-    })
+  const senders = Array.from({ length: row.instances }, () => sender(world))
   const restoreTimers = takeOverTimers(world.time, row.seed)
   try {
-    const calls = Array.from({ length: row.instances }, () => peer(send))
-    world.startTraffic(calls.map((call) => Effect.asVoid(Effect.tryPromise(call))))
+    const clients = senders.map((send) => {
+      const protect = peer(
+        (kind: KindConfig) =>
+          new Promise((resolve, reject) => {
+            // A caller would not hold an answer such as a 404 against the dependency, so it passes as a value.
+            const onFailure = (error: unknown) => (isAnswer(error) ? resolve(error) : reject(error))
+            world.fork(Effect.match(send(kind), { onSuccess: resolve, onFailure }))
+          })
+      )
+      return (kind: KindConfig) => {
+        const answer = Effect.tryPromise(() => protect(kind, { idempotent: kind.idempotent }))
+        return lasting(
+          Effect.flatMap(answer, (error) => (error === undefined ? Effect.void : Effect.fail(error))),
+          kind
+        )
+      }
+    })
+    startTraffic(world, script, clients)
     while (!world.isOver && world.time.step()) await promisesSettled()
   } finally {
     restoreTimers()

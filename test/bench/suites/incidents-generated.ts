@@ -2,4 +2,4 @@
 import { generated } from "../incidents/generated.ts"
 import { runIncidents } from "../incidents/run.ts"
 
-export const report = (): Promise<void> => runIncidents(generated(200))
+export const report = (): Promise<void> => runIncidents((seed) => generated(200, seed))

@@ -31,7 +31,10 @@ const classify = (exit: Exit.Exit<unknown, unknown>) =>
 
 const protect = async (contender: string, send: () => Promise<void>): Promise<Effect.Effect<unknown, unknown>> => {
   const options = policies[contender]
-  if (options === undefined) return Effect.tryPromise(peers[contender as PeerName](send))
+  if (options === undefined) {
+    const call = peers[contender as PeerName]<void>(send)
+    return Effect.tryPromise(() => call())
+  }
   const policy = await keep(Effect.provide(Policy.make("bench", options), Logger.layer([])))
   return policy.protect(Effect.tryPromise({ try: send, catch: (error) => error }), { idempotent: true, classify })
 }

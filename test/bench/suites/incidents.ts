@@ -2,4 +2,4 @@
 import { rows } from "../incidents/rows.ts"
 import { runIncidents } from "../incidents/run.ts"
 
-export const report = (): Promise<void> => runIncidents(rows)
+export const report = (): Promise<void> => runIncidents(() => rows)

@@ -12,6 +12,9 @@ import { Series } from "./Series.ts"
 export const SUCCESS = Symbol("success")
 export const FALLBACK = Symbol("fallback")
 
+/** The kind of a call that has no other. */
+export const USUAL = "usual"
+
 /** A string is an error's tag. */
 export type Ending = typeof SUCCESS | typeof FALLBACK | string
 
@@ -31,6 +34,7 @@ export class Journal {
   readonly ends: Array<number> = []
   readonly endings: Array<Ending> = []
   readonly levels: Array<Level> = []
+  readonly kinds: Array<string> = []
   readonly callers = new Series()
   readonly atDependency = new Series()
   readonly sent = new Series()
@@ -65,12 +69,13 @@ export class Journal {
   }
 
   /** Returns the call's number, for `end`. */
-  begin(level: Level): number {
+  begin(level: Level, kind: string = USUAL): number {
     const now = this.now()
     this.callers.add(now, 1)
     this.ends.push(Infinity)
     this.endings.push("Unfinished")
     this.levels.push(level)
+    this.kinds.push(kind)
     return this.starts.push(now) - 1
   }
 

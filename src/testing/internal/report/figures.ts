@@ -1,4 +1,3 @@
-import type { Level } from "../../../Priority.ts"
 import type { Report, Summary } from "../../Report.ts"
 
 const NONE = "-"
@@ -59,13 +58,14 @@ const phaseRows = (name: string): ReadonlyArray<Row> => {
   ]
 }
 
-const priorityRows = (reports: ReadonlyArray<Report>): ReadonlyArray<Row> => {
-  const levels = [...new Set(reports.flatMap(({ totals }) => Object.keys(totals.byPriority)))].sort() as Array<Level>
-  const row = (level: Level): Row => [
-    `Succeeded, ${level} priority`,
-    ({ totals }) => percent(totals.byPriority[level]?.successPercent)
+/** A row for each priority or each kind, if there are several. */
+const groupRows = (reports: ReadonlyArray<Report>, by: "byPriority" | "byKind", noun: string): ReadonlyArray<Row> => {
+  const groups = [...new Set(reports.flatMap(({ totals }) => Object.keys(totals[by])))].sort()
+  const row = (group: string): Row => [
+    `Succeeded, ${group} ${noun}`,
+    ({ totals }) => percent(new Map(Object.entries(totals[by])).get(group)?.successPercent)
   ]
-  return levels.length > 1 ? levels.map(row) : []
+  return groups.length > 1 ? groups.map(row) : []
 }
 
 /** A header, then one row for each figure that any report has. */
@@ -74,7 +74,8 @@ export const figures = (reports: ReadonlyArray<Report>): ReadonlyArray<ReadonlyA
     ["", ({ name }) => name],
     ["Calls", ({ totals }) => count(totals.offered)],
     ["Succeeded", ({ totals }) => `${count(totals.successes)} (${percent(totals.successPercent)})`],
-    ...priorityRows(reports),
+    ...groupRows(reports, "byPriority", "priority"),
+    ...groupRows(reports, "byKind", "calls"),
     ...replicaNames(reports).map((name): Row => [
       `Requests to ${name}`,
       ({ totals }) => percent(shareOf(totals, name))

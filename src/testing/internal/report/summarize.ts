@@ -1,6 +1,6 @@
 import * as Arr from "effect/Array"
 import * as Record from "effect/Record"
-import type { Report, Summary } from "../../Report.ts"
+import type { Outcomes, Report, Summary } from "../../Report.ts"
 import { MOST_INTERVALS } from "../limits.ts"
 import { callsBetween, outcomesOf } from "./calls.ts"
 import { type Span, timeIncidents } from "./incidents.ts"
@@ -45,7 +45,15 @@ const extent = (spans: ReadonlyArray<Span>): Span =>
 const summarize = (journal: Journal, from: number, until: number, sentUntil = until): Summary => {
   const calls = callsBetween(journal, from, sentUntil)
   const outcomes = outcomesOf(journal, calls)
-  const levels = [...new Set(calls.map((call) => journal.levels[call]!))]
+  const groupedBy = (column: ReadonlyArray<string>): Record<string, Outcomes> => {
+    const groups = [...new Set(calls.map((call) => column[call]!))]
+    const of = (group: string): Outcomes =>
+      outcomesOf(
+        journal,
+        calls.filter((call) => column[call] === group)
+      )
+    return Object.fromEntries(groups.map((group) => [group, groups.length === 1 ? outcomes : of(group)]))
+  }
   const sent = journal.sent.growth(from, sentUntil)
   const useful = journal.useful.growth(from, until)
   const capacity = journal.capacity.over(from, until).mean * (until - from)
@@ -75,9 +83,7 @@ const summarize = (journal: Journal, from: number, until: number, sentUntil = un
         return [name, { sent: own, sharePercent: sent === 0 ? 0 : (100 * own) / sent }]
       })
     ),
-    byPriority: Record.fromIterableWith(levels, (level) => {
-      const own = (call: number): boolean => journal.levels[call] === level
-      return [level, levels.length === 1 ? outcomes : outcomesOf(journal, calls.filter(own))]
-    })
+    byPriority: groupedBy(journal.levels),
+    byKind: groupedBy(journal.kinds)
   }
 }

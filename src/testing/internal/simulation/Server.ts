@@ -5,7 +5,7 @@ import { DependencyError } from "../../Scenario.ts"
 import type { Journal } from "../report/Journal.ts"
 import { type Distribution, withTail } from "../latency.ts"
 import type { Uniform } from "../random.ts"
-import type { Behaviour } from "./options.ts"
+import type { Behaviour, KindConfig } from "./options.ts"
 import type { Segment } from "./script.ts"
 import type { VirtualTime } from "./VirtualTime.ts"
 import { WorkClock } from "./WorkClock.ts"
@@ -13,6 +13,7 @@ import { WorkClock } from "./WorkClock.ts"
 type Answer = Effect.Effect<void, unknown>
 
 interface Request extends Linked<Request> {
+  readonly kind: KindConfig
   /** Unset once the caller has gone. */
   reply: ((answer: Answer) => void) | undefined
   place: List<Request> | undefined
@@ -27,6 +28,8 @@ export class Server {
   private readonly time: VirtualTime
   private readonly journal: Journal
   private readonly random: Uniform
+  /** For what a kind of call says of itself, so that each policy meets the same luck there. */
+  private readonly luckOf: ReadonlyMap<string, Uniform>
   private readonly queued = new List<Request>()
   private readonly running = new List<Request>()
   /** Due while the server was hung, and still holding their workers. */
@@ -45,25 +48,34 @@ export class Server {
   private queueFull!: Answer
   private overQuota!: Answer
 
-  constructor(segments: ReadonlyArray<Segment>, time: VirtualTime, journal: Journal, random: Uniform) {
+  constructor(
+    segments: ReadonlyArray<Segment>,
+    time: VirtualTime,
+    journal: Journal,
+    random: Uniform,
+    luckOf: ReadonlyMap<string, Uniform>
+  ) {
     this.time = time
     this.journal = journal
     this.random = random
+    this.luckOf = luckOf
     this.work = new WorkClock(time)
     this.upcoming = segments.toReversed()
     for (const { from } of segments) time.at(from, () => this.catchUp())
   }
 
-  readonly request: Answer = Effect.callback((reply) => {
-    this.catchUp()
-    const { hangPercent = 0, state } = this.script
-    this.journal.sent.add(this.time.now, 1)
-    if (state === "down") return reply(this.failure)
-    const request: Request = { reply, place: undefined, alarm: undefined, previous: undefined, next: undefined }
-    if (hangPercent > 0 && this.random() * 100 < hangPercent) this.move(request, this.hanging)
-    else this.admit(request)
-    return Effect.sync(() => this.abandon(request))
-  })
+  request(kind: KindConfig): Answer {
+    return Effect.callback((reply) => {
+      this.catchUp()
+      const { hangPercent = 0, state } = this.script
+      this.journal.sent.add(this.time.now, 1)
+      if (state === "down") return reply(this.failure)
+      const request: Request = { kind, reply, place: undefined, alarm: undefined, previous: undefined, next: undefined }
+      if (hangPercent > 0 && this.random() * 100 < hangPercent) this.move(request, this.hanging)
+      else this.admit(request)
+      return Effect.sync(() => this.abandon(request))
+    })
+  }
 
   /** A request that arrives just as a phase starts is in that phase, whichever alarm rings first. */
   private catchUp(): void {
@@ -74,13 +86,11 @@ export class Server {
   private change(script: Behaviour): void {
     const { errorStatus = 500, latency, refusalStatus = 503, slow, state = "up" } = script
     const retryAfter = script.retryAfter === undefined ? undefined : Duration.millis(script.retryAfter)
-    const failing = (fields: Pick<DependencyError, "status" | "retryAfter">): Answer =>
-      Effect.fail(script.error ?? new DependencyError(fields))
     this.script = script
     this.serviceTime = slow === undefined ? latency : withTail(latency, slow.latency, slow.percent / 100)
-    this.failure = failing({ status: errorStatus })
-    this.queueFull = failing({ status: refusalStatus, retryAfter })
-    this.overQuota = failing({ status: 429, retryAfter })
+    this.failure = this.failing({ status: errorStatus })
+    this.queueFull = this.failing({ status: refusalStatus, retryAfter })
+    this.overQuota = this.failing({ status: 429, retryAfter })
     this.journal.setCapacity(this, state === "up" ? capacityOf(script, this.serviceTime) : 0)
     if (state === "down") {
       for (const list of [this.queued, this.running, this.stalled, this.hanging]) {
@@ -91,6 +101,10 @@ export class Server {
     this.setSpeed()
     this.startWork()
     if (!script.hangPercent) while (this.hanging.first) this.admit(this.hanging.first)
+  }
+
+  private failing(fields: Pick<DependencyError, "status" | "retryAfter">): Answer {
+    return Effect.fail(this.script.error ?? new DependencyError(fields))
   }
 
   private admit(request: Request): void {
@@ -131,17 +145,22 @@ export class Server {
     while (this.queued.first !== undefined && this.hasFreeWorker()) {
       const request = this.queued.first
       this.move(request, this.running)
-      request.alarm = this.work.after(this.serviceTime.draw(this.random), () => this.finish(request))
+      const { latency, name } = request.kind
+      const millis = latency?.draw(this.luckOf.get(name)!) ?? this.serviceTime.draw(this.random)
+      request.alarm = this.work.after(millis, () => this.finish(request))
     }
   }
 
   private finish(request: Request): void {
     const { journal, script, time } = this
     if (script.state === "hung") return this.move(request, this.stalled)
-    const fails = this.random() * 100 < (script.errorPercent ?? 0)
+    const { errorPercent = 0, errorStatus = 500, name } = request.kind
+    let failure = this.random() * 100 < (script.errorPercent ?? 0) ? this.failure : undefined
+    if (errorPercent > 0 && this.luckOf.get(name)!() * 100 < errorPercent)
+      failure ??= this.failing({ status: errorStatus })
     if (request.reply === undefined) journal.wasted.add(time.now, 1)
-    else if (!fails) journal.useful.add(time.now, 1)
-    this.answer(request, fails ? this.failure : Effect.void)
+    else if (failure === undefined) journal.useful.add(time.now, 1)
+    this.answer(request, failure ?? Effect.void)
   }
 
   /** The queue moves up before the caller hears, so that a retry cannot pass it. */

@@ -1,22 +1,23 @@
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
+import type * as Exit from "effect/Exit"
 import * as Metric from "effect/Metric"
 import * as Random from "effect/Random"
 import * as References from "effect/References"
 import * as Scheduler from "effect/Scheduler"
-import * as Priority from "../../../Priority.ts"
-import { exponential } from "../latency.ts"
 import { seeded, stream, type Uniform } from "../random.ts"
-import { errorTag, FALLBACK, Journal, SUCCESS } from "../report/Journal.ts"
+import { Journal } from "../report/Journal.ts"
 import { Series } from "../report/Series.ts"
-import type { TrafficConfig } from "./options.ts"
-import { arrivals, type ReplicaScript, type Script } from "./script.ts"
+import type { KindConfig } from "./options.ts"
+import type { ReplicaScript, Script } from "./script.ts"
 import { Server } from "./Server.ts"
 import { VirtualTime } from "./VirtualTime.ts"
 
 export type Call = Effect.Effect<void, unknown>
+
+/** Gives a request of one kind to one server. */
+export type Send = (kind: KindConfig) => Call
 
 /** All of a simulation but its clients. Nothing happens in it until its `time` is stepped. */
 export class World {
@@ -25,66 +26,48 @@ export class World {
   /** The dependency, or its first replica. */
   readonly server: Server
   /** A request to each replica, by name. */
-  readonly replicas = new Map<string, Call>()
+  readonly replicas = new Map<string, Send>()
   readonly fork: ReturnType<typeof Effect.runForkWith<never>>
   /** The first defect of any call. */
   defect: Exit.Exit<never> | undefined = undefined
   private readonly script: Script
-  private readonly random: Uniform
+  private readonly luckOf: ReadonlyMap<string, Uniform>
   private hasTrafficEnded = false
 
   /** Traffic, dependency and policy each have their own random numbers, so one policy's traffic is another's. */
   constructor(script: Script) {
     this.script = script
-    this.random = Effect.runSync(seeded(script.seed, "traffic"))
+    this.luckOf = new Map(script.kinds.map(({ name }) => [name, Effect.runSync(seeded(script.seed, `luck ${name}`))]))
     const [first] = script.replicas.map((replica) => this.addReplica(replica))
     this.server =
-      first ?? new Server(script.segments, this.time, this.journal, Effect.runSync(seeded(script.seed, "dependency")))
+      first ??
+      new Server(
+        script.segments,
+        this.time,
+        this.journal,
+        Effect.runSync(seeded(script.seed, "dependency")),
+        this.luckOf
+      )
     this.fork = Effect.runForkWith(contextOf(this.time, Effect.runSync(stream(script.seed, "policy"))))
+    this.time.at(script.duration, () => (this.hasTrafficEnded = true))
   }
 
   get isOver(): boolean {
     return this.hasTrafficEnded && this.journal.callers.value === 0
   }
 
-  /** Shares the script's calls between the clients, of which each instance has one. */
-  startTraffic(clients: ReadonlyArray<Call>): void {
-    const { journal, random, time } = this
-    const { duration, segments, traffic } = this.script
-    const isSteady = traffic.arrivals === "steady"
-    const times = isSteady
-      ? arrivals(segments, 0, () => 1)
-      : arrivals(segments, exponential(random), () => exponential(random))
-    const pickLevel = levelPicker(traffic, random)
-
-    const awaitNextCall = (): void => {
-      const next = times.next()
-      if (next.done) time.at(duration, () => (this.hasTrafficEnded = true))
-      else time.at(next.value, arrive)
-    }
-    const arrive = (): void => {
-      const level = pickLevel()
-      const call = journal.begin(level)
-      const effect = clients[isSteady ? call % clients.length : Math.floor(random() * clients.length)]!
-      this.fork(level === "normal" ? effect : Priority.with(effect, level)).addObserver((exit) => {
-        if (Exit.hasDies(exit)) this.defect ??= exit as Exit.Exit<never>
-        journal.end(call, Exit.isSuccess(exit) ? SUCCESS : traffic.fallback ? FALLBACK : errorTag(exit))
-      })
-      awaitNextCall()
-    }
-
-    awaitNextCall()
-  }
-
   private addReplica({ name, segments }: ReplicaScript): Server {
     const { journal, script, time } = this
-    const server = new Server(segments, time, journal, Effect.runSync(seeded(script.seed, `replica ${name}`)))
+    const server = new Server(
+      segments,
+      time,
+      journal,
+      Effect.runSync(seeded(script.seed, `replica ${name}`)),
+      this.luckOf
+    )
     const sent = new Series()
     journal.replicas.set(name, sent)
-    this.replicas.set(
-      name,
-      Effect.suspend(() => (sent.add(time.now, 1), server.request))
-    )
+    this.replicas.set(name, (kind) => Effect.suspend(() => (sent.add(time.now, 1), server.request(kind))))
     return server
   }
 }
@@ -97,12 +80,3 @@ const contextOf = (time: VirtualTime, random: Random.Random): Context.Context<ne
     Context.add(Metric.MetricRegistry, new Map()),
     Context.add(References.MinimumLogLevel, "None")
   )
-
-const levelPicker = ({ priorities }: TrafficConfig, random: Uniform): (() => Priority.Level) => {
-  const weights = (Object.entries(priorities) as Array<[Priority.Level, number]>).filter(([, weight]) => weight > 0)
-  const total = weights.reduce((sum, [, weight]) => sum + weight, 0)
-  return () => {
-    let rest = random() * total
-    return (weights.find(([, weight]) => (rest -= weight) < 0) ?? weights[0]!)[0]
-  }
-}

@@ -16,7 +16,7 @@ import {
   withDefault
 } from "../../../internal/kit.ts"
 import { LatencySchema } from "../latency.ts"
-import { MOST_INSTANCES, MOST_PHASES, MOST_REPLICAS } from "../limits.ts"
+import { MOST_CALLERS, MOST_INSTANCES, MOST_KINDS, MOST_PHASES, MOST_REPLICAS } from "../limits.ts"
 import { anything, Name, Seed } from "../schema.ts"
 
 const word = <const Word extends string>(...words: ReadonlyArray<Word>): Option<Word> =>
@@ -31,6 +31,7 @@ const Share = leaf<number>(
 const Rate = number(0, 10_000_000)
 const Weight = optional(number(0, 1_000_000))
 const Status = optional(integer(400, 599))
+const Cost = optional(integer(0, 1_000_000_000_000))
 
 /** These have no defaults here, since a phase changes only what it names. */
 const behaviour = {
@@ -90,6 +91,30 @@ export const ReplicaSchema = Struct({
   weight: optional(number(0.001, 1_000_000))
 })
 
+export const KindSchema = Struct({
+  name: Name,
+  rate: optional(Rate),
+  batch: withDefault(integer(1, MOST_CALLERS), 1),
+  callers: optional(Struct({ count: integer(1, MOST_CALLERS), pause: FinitePositiveDuration })),
+  from: withDefault(FiniteDuration, 0),
+  until: withDefault(PositiveDuration, Infinity),
+  latency: optional(LatencySchema),
+  errorPercent: optional(Share),
+  bad: optional(Struct({ percent: Share, inARow: withDefault(integer(1), 1) })),
+  errorStatus: Status,
+  streamFor: optional(FinitePositiveDuration),
+  priority: optional(word("low", "normal", "high", "critical")),
+  idempotent: optional(Flag),
+  wait: optional(Flag),
+  cost: Cost
+}).check(
+  makeFilter(({ batch, callers, from, rate, until }) => {
+    if (until <= from) return { path: ["until"], issue: 'a time after "from"' }
+    if (callers !== undefined && batch > 1) return { path: ["batch"], issue: 'no batch, since "callers" take turns' }
+    return (rate === undefined) !== (callers === undefined) || "either rate or callers"
+  })
+)
+
 const isPolicy = (input: unknown): boolean => Predicate.isObject(input) || isPolicyService(input)
 
 export const ScenarioSchema = Struct({
@@ -110,10 +135,17 @@ export const ScenarioSchema = Struct({
     ),
     idempotent: withDefault(Flag, true),
     wait: optional(Flag),
-    cost: optional(integer(0, 1_000_000_000_000)),
+    cost: Cost,
     deadline: optional(PositiveDuration),
     fallback: withDefault(Flag, false)
   }),
+  kinds: withDefault(
+    anything<ReadonlyArray<unknown>>(
+      `a list of at most ${MOST_KINDS} kinds`,
+      (input) => Array.isArray(input) && input.length <= MOST_KINDS
+    ),
+    []
+  ),
   dependency: DependencySchema,
   replicas: optional(
     anything<ReadonlyArray<unknown>>(
@@ -128,6 +160,7 @@ export const ScenarioSchema = Struct({
 })
 
 export type Behaviour = typeof DependencySchema.Type
+export type KindConfig = typeof KindSchema.Type
 export type PhaseConfig = typeof PhaseSchema.Type
 export type ReplicaConfig = Omit<typeof ReplicaSchema.Type, "phases"> & { readonly phases: ReadonlyArray<PhaseConfig> }
 export type ScenarioConfig = typeof ScenarioSchema.Type

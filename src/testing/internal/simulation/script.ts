@@ -1,13 +1,17 @@
 import * as Arr from "effect/Array"
 import type { Span } from "../report/incidents.ts"
-import type { Behaviour, PhaseConfig, ReplicaConfig, ScenarioConfig } from "./options.ts"
+import type { Behaviour, KindConfig, PhaseConfig, ReplicaConfig, ScenarioConfig } from "./options.ts"
 
-/** A stretch in which no phase starts or ends. Rates are calls a millisecond, and move evenly between the two. */
-export interface Segment {
+/** Rates are calls a millisecond, and move evenly between the two. */
+interface Flow {
   readonly from: number
   readonly until: number
   readonly firstRate: number
   readonly lastRate: number
+}
+
+/** A stretch in which no phase starts or ends. */
+export interface Segment extends Flow {
   readonly dependency: Behaviour
 }
 
@@ -19,6 +23,7 @@ export interface ReplicaScript extends Pick<ReplicaConfig, "name" | "tier" | "we
 export interface Script extends Pick<ScenarioConfig, "balancing" | "duration" | "interval" | "seed" | "traffic"> {
   /** The last one has no end. */
   readonly segments: ReadonlyArray<Segment>
+  readonly kinds: ReadonlyArray<KindConfig>
   /** Empty if the dependency is one server. */
   readonly replicas: ReadonlyArray<ReplicaScript>
   readonly phases: ReadonlyArray<Span>
@@ -47,7 +52,8 @@ const PIECES = 32
 export const scriptOf = (
   conditions: ScenarioConfig,
   phases: ReadonlyArray<PhaseConfig>,
-  replicas: ReadonlyArray<ReplicaConfig>
+  replicas: ReadonlyArray<ReplicaConfig>,
+  kinds: ReadonlyArray<KindConfig>
 ): Script => {
   const { balancing, dependency, duration, interval, seed, traffic } = conditions
   const steps = [...phases, ...replicas.flatMap((replica) => replica.phases)].map(stepOf)
@@ -58,6 +64,7 @@ export const scriptOf = (
     interval,
     seed,
     traffic,
+    kinds,
     segments: segmentsOf(conditions, phases),
     replicas: replicas.map(({ name, phases: own, tier, weight, ...changes }) => ({
       name,
@@ -100,11 +107,32 @@ const rateIn = ({ from, until, rate, ramp }: Step, otherwise: number, time: numb
   return otherwise + (target - otherwise) * progress
 }
 
-export const expectedCalls = ({ from, until, firstRate, lastRate }: Segment): number =>
+export const steadily = (perSecond: number, from: number, until: number): Flow => ({
+  from,
+  until,
+  firstRate: perSecond / 1000,
+  lastRate: perSecond / 1000
+})
+
+/** Milliseconds between the elements of an open stream. A `timeout` limits each of those gaps. */
+export const BEAT = 100
+
+/** Callers who take turns count as if every call were refused at once, and an element of a stream counts as a call. */
+export const callsIn = ({ duration, kinds, segments }: Script): number => {
+  const ofKinds = kinds.map(({ batch, callers, from, rate, streamFor = 0, until }) => {
+    const flow = steadily(callers ? (1000 * callers.count) / callers.pause : rate!, from, Math.min(until, duration))
+    const calls = Math.max(expectedCalls(flow), callers?.count ?? batch)
+    const openFor = Math.min(calls * streamFor, callers ? callers.count * (duration + streamFor) : Infinity)
+    return calls + openFor / BEAT
+  })
+  return [...segments.map(expectedCalls), ...ofKinds].reduce((sum, calls) => sum + calls)
+}
+
+const expectedCalls = ({ from, until, firstRate, lastRate }: Flow): number =>
   until === Infinity ? 0 : ((firstRate + lastRate) / 2) * (until - from)
 
 /** The times of the calls. `gap` is how many calls' worth of traffic passes between one and the next. */
-export function* arrivals(segments: ReadonlyArray<Segment>, first: number, gap: () => number): Generator<number, void> {
+export function* arrivals(segments: ReadonlyArray<Flow>, first: number, gap: () => number): Generator<number, void> {
   let due = first
   for (const segment of segments) {
     const { from, until, firstRate, lastRate } = segment

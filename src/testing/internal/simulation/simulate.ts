@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
 import * as Deadline from "../../../Deadline.ts"
 import type { InvalidOptions } from "../../../Errors.ts"
 import {
@@ -13,6 +14,7 @@ import {
   makePool,
   millisOf,
   policyOf,
+  type Runner,
   type RunOptions,
   untyped,
   untypedBalancer
@@ -21,8 +23,10 @@ import type { Options } from "../../../Options.ts"
 import { DependencyError, ScenarioError } from "../../Scenario.ts"
 import { LONGEST_RUN, MOST_REQUESTS } from "../limits.ts"
 import type { Journal } from "../report/Journal.ts"
-import type { Script } from "./script.ts"
-import { type Call, World } from "./World.ts"
+import type { KindConfig } from "./options.ts"
+import { BEAT, type Script } from "./script.ts"
+import { type Client, startTraffic } from "./traffic.ts"
+import { type Call, type Send, World } from "./World.ts"
 
 export interface NamedOptions {
   readonly policyName: string
@@ -43,7 +47,7 @@ export const simulate = Effect.fnUntraced(function* (
   const build = Effect.replicateEffect(client(policies, script, world), script.traffic.instances)
   const building = world.fork(Scope.provide(build, Scope.makeUnsafe()))
   time.flush()
-  world.startTraffic(yield* building.pollUnsafe()!)
+  startTraffic(world, script, yield* building.pollUnsafe()!)
 
   for (let steps = 1; !world.isOver; steps++) {
     if (!time.step() || time.now > script.duration + LONGEST_RUN) return yield* neverEnds(journal.callers.value)
@@ -61,46 +65,75 @@ const usual: RunOptions["usual"] = (exit) => {
   return judged(endingOfStatus(error.status), { retryAfter: millisOf(error.retryAfter ?? 0) })
 }
 
+/** A request, or a stream that opens with one. */
+type Work = Call | Stream.Stream<void, unknown>
+type Protected = (kind: KindConfig, said: RunOptions) => Work
+
+const streamOf = (request: Call, streamFor: number): Stream.Stream<void, unknown> => {
+  const beats = Math.ceil(streamFor / BEAT)
+  const rest = Stream.take(Stream.fromEffectRepeat(Effect.sleep(streamFor / beats)), beats)
+  return Stream.concat(Stream.fromEffect(request), rest)
+}
+
+const plain =
+  (send: Send): Protected =>
+  (kind) =>
+    kind.streamFor === undefined ? send(kind) : streamOf(send(kind), kind.streamFor)
+
+const through =
+  (runner: Runner, inner: Protected): Protected =>
+  (kind, said) => {
+    const work = inner(kind, said)
+    return Effect.isEffect(work) ? runner.protect(work, said) : runner.protectStream(work, said)
+  }
+
 /** One instance: the real policies, built afresh, around a request. */
 const client = Effect.fnUntraced(function* (
   policies: ReadonlyArray<NamedOptions>,
-  { balancing, replicas, traffic: { cost, deadline, idempotent, wait } }: Script,
+  { balancing, replicas, traffic }: Script,
   world: World
-) {
+): Effect.fn.Return<Client, InvalidOptions, Scope.Scope> {
   const { journal, server } = world
-  const said: RunOptions = { cost, idempotent, usual, wait }
   const innermostFirst = policies.toReversed()
-  let call: Call = server.request
+  let outermost = plain((kind) => server.request(kind))
   if (replicas.length > 0) {
-    call =
+    outermost =
       balancing === "roundRobin"
-        ? yield* inTurn([...world.replicas.values()])
-        : yield* balanced(innermostFirst.shift()!, replicas, said, world)
+        ? plain(yield* inTurn([...world.replicas.values()]))
+        : yield* balanced(innermostFirst.shift()!, replicas, world)
   }
   for (const { policyName, options } of innermostFirst) {
     const core = yield* makeCore(policyName, options, { gateKinds: GATES })
     yield* journal.watch(core)
-    call = untyped(policyOf(core)).protect(call, said)
+    outermost = through(untyped(policyOf(core)), outermost)
   }
-  return deadline === undefined ? call : Deadline.within(call, deadline)
+  return (kind) => {
+    const { cost = traffic.cost, idempotent = traffic.idempotent, wait = traffic.wait } = kind
+    const work = outermost(kind, { cost, idempotent, usual, wait })
+    const call = Effect.isEffect(work) ? work : Stream.runDrain(work)
+    return traffic.deadline === undefined ? call : Deadline.within(call, traffic.deadline)
+  }
 })
 
-const inTurn = (requests: ReadonlyArray<Call>): Effect.Effect<Call> =>
-  Effect.map(Random.nextIntBetween(1, requests.length), (turn) =>
-    Effect.suspend(() => requests[turn++ % requests.length]!)
+export const inTurn = (servers: ReadonlyArray<Send>): Effect.Effect<Send> =>
+  Effect.map(
+    Random.nextIntBetween(1, servers.length),
+    (turn) => (kind) => Effect.suspend(() => servers[turn++ % servers.length]!(kind))
   )
 
 const balanced = Effect.fnUntraced(function* (
   { options, policyName }: NamedOptions,
   replicas: Script["replicas"],
-  said: RunOptions,
-  { journal, replicas: requests }: World
-) {
-  const endpoints = replicas.map(({ name, tier, weight }) => ({ endpoint: requests.get(name)!, name, tier, weight }))
+  { journal, replicas: servers }: World
+): Effect.fn.Return<Protected, InvalidOptions, Scope.Scope> {
+  const endpoints = replicas.map(({ name, tier, weight }) => ({ endpoint: servers.get(name)!, name, tier, weight }))
   const pool = yield* makePool<never>(policyName, options, { endpoints, metrics: false })
   yield* journal.watchPool(pool)
-  const call: Call = untypedBalancer<Call>(balancerOf(pool)).protect((request) => request, said)
-  return call
+  const balancer = untypedBalancer<Send>(balancerOf(pool))
+  return (kind, said) =>
+    kind.streamFor === undefined
+      ? balancer.protect((send) => send(kind), said)
+      : balancer.protectStream((send) => streamOf(send(kind), kind.streamFor!), said)
 })
 
 const neverEnds = (calls: number): ScenarioError =>

@@ -3,8 +3,17 @@ import * as Result from "effect/Result"
 import { decode, type Problem } from "../../../internal/kit.ts"
 import { type Scenario, ScenarioError } from "../../Scenario.ts"
 import { LONGEST_RUN, MOST_CALLS, MOST_INTERVALS } from "../limits.ts"
-import { type PhaseConfig, PhaseSchema, type ReplicaConfig, ReplicaSchema, ScenarioSchema } from "./options.ts"
-import { expectedCalls, type Script, scriptOf } from "./script.ts"
+import { USUAL } from "../report/Journal.ts"
+import {
+  type KindConfig,
+  KindSchema,
+  type PhaseConfig,
+  PhaseSchema,
+  type ReplicaConfig,
+  ReplicaSchema,
+  ScenarioSchema
+} from "./options.ts"
+import { callsIn, type Script, scriptOf } from "./script.ts"
 
 const invalid = (problems: ReadonlyArray<Problem>): Effect.Effect<never, ScenarioError> => {
   const lines = problems.map(({ path, message }) => `${path.join(".") || "scenario"}: ${message}`)
@@ -24,17 +33,30 @@ const allOf = <T>(key: string, items: ReadonlyArray<Decoded<T>>): Decoded<Readon
   return problems.length > 0 ? Result.fail(problems) : Result.succeed(items.map((item) => Result.getOrThrow(item)))
 }
 
+const startingBefore = <T extends { readonly from: number }>(duration: number, decoded: Decoded<T>): Decoded<T> =>
+  Result.filterOrFail(
+    decoded,
+    ({ from }) => from < duration,
+    () => [{ path: ["from"], message: "expected a time before the end of the scenario" }]
+  )
+
 const decodePhases = (inputs: ReadonlyArray<unknown>, duration: number): Decoded<ReadonlyArray<PhaseConfig>> =>
   allOf(
     "phases",
-    inputs.flat().map((input) =>
-      Result.filterOrFail(
-        decode(PhaseSchema, input),
-        ({ from }) => from < duration,
-        () => [{ path: ["from"], message: "expected a time before the end of the scenario" }]
-      )
-    )
+    inputs.flat().map((input) => startingBefore(duration, decode(PhaseSchema, input)))
   )
+
+const decodeKinds = (inputs: ReadonlyArray<unknown>, duration: number): Decoded<ReadonlyArray<KindConfig>> => {
+  const names = new Set([USUAL])
+  const decodeOne = (input: unknown): Decoded<KindConfig> =>
+    Result.flatMap(startingBefore(duration, decode(KindSchema, input)), (kind) => {
+      if (names.has(kind.name))
+        return Result.fail([{ path: ["name"], message: `expected a name that no other kind has, and not "${USUAL}"` }])
+      names.add(kind.name)
+      return Result.succeed(kind)
+    })
+  return allOf("kinds", inputs.map(decodeOne))
+}
 
 const decodeReplicas = (inputs: ReadonlyArray<unknown>, duration: number): Decoded<ReadonlyArray<ReplicaConfig>> => {
   const names = new Set<string>()
@@ -58,13 +80,14 @@ export const checkedScript = (scenario: Scenario): Effect.Effect<Script, Scenari
   const config = decoded.success
   const phases = decodePhases(config.phases, config.duration)
   const replicas = decodeReplicas(config.replicas ?? [], config.duration)
-  if (Result.isFailure(phases) || Result.isFailure(replicas)) {
-    return invalid([...problemsIn(phases), ...problemsIn(replicas)])
+  const kinds = decodeKinds(config.kinds, config.duration)
+  if (Result.isFailure(phases) || Result.isFailure(replicas) || Result.isFailure(kinds)) {
+    return invalid([phases, replicas, kinds].flatMap(problemsIn))
   }
-  const script = scriptOf(config, phases.success, replicas.success)
+  const script = scriptOf(config, phases.success, replicas.success, kinds.success)
   const sizes = [
     ["hours", script.duration / 3_600_000, LONGEST_RUN / 3_600_000],
-    ["calls", script.segments.reduce((calls, segment) => calls + expectedCalls(segment), 0), MOST_CALLS],
+    ["calls", callsIn(script), MOST_CALLS],
     ["intervals", script.duration / (script.interval ?? Infinity), MOST_INTERVALS]
   ] as const
   const excess = sizes.find(([, size, most]) => size > most + 1e-6)
