@@ -13,7 +13,7 @@ import { timeout } from "./internal/model/errors.ts"
 import { DEFAULT_ABANDON_AFTER } from "./internal/time/abandon.ts"
 import { CurrentEnclosing, type Enclosing, enclosingOf, timeLeft } from "./internal/time/Enclosing.ts"
 import { limited } from "./internal/time/limited.ts"
-import { updating } from "./internal/time/scopedContext.ts"
+import { updating } from "./internal/model/scopedContext.ts"
 import { Timer } from "./internal/time/Timer.ts"
 import { aroundWholeStream } from "./internal/stream/wholeStream.ts"
 

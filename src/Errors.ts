@@ -24,7 +24,7 @@ export class CircuitOpen extends Schema.TaggedError<CircuitOpen>("effect-resilie
     options?: Schema.MakeOptions
   ) {
     super(fields, options)
-    if (options !== undefined) markDecoded(this)
+    noteOrigin(this, options)
   }
 
   /** @internal */
@@ -48,7 +48,7 @@ export class BulkheadFull extends Schema.TaggedError<BulkheadFull>("effect-resil
   /** @internal */
   constructor(fields: Pick<BulkheadFull, "policy" | "limit" | "reason">, options?: Schema.MakeOptions) {
     super(fields, options)
-    if (options !== undefined) markDecoded(this)
+    noteOrigin(this, options)
   }
 
   /** @internal */
@@ -75,7 +75,7 @@ export class RateLimited extends Schema.TaggedError<RateLimited>("effect-resilie
   /** @internal */
   constructor(fields: Pick<RateLimited, "policy" | "retryAfter">, options?: Schema.MakeOptions) {
     super(fields, options)
-    if (options !== undefined) markDecoded(this)
+    noteOrigin(this, options)
   }
 
   /** @internal */
@@ -161,7 +161,31 @@ export const findUnavailable = (error: unknown): Option.Option<Unavailable> =>
 
 const isOurs = (error: unknown): error is Unavailable => (error as Unavailable | null)?.[TypeId] !== undefined
 
-/** Schema passes options to the constructor when it decodes. A policy, or a test that writes `new`, passes none. */
-const markDecoded = (refusal: Refusal): void => void Object.defineProperty(refusal, TypeId, { value: "decoded" })
+/** Schema builds an error with options of its own, when it decodes and in `make`. A user's `new` has only the public ones. */
+const noteOrigin = (refusal: Refusal, options: Schema.MakeOptions = {}): void => {
+  const isSchemas = Object.keys(options).some((name) => name !== "parseOptions" && name !== "disableChecks")
+  if (isSchemas) Object.defineProperty(refusal, TypeId, { value: "decoded", configurable: true })
+}
+
+const asOwn = <E>(refusal: E): E => {
+  Reflect.deleteProperty(refusal as object, TypeId)
+  return refusal
+}
+
+// What `make` and its like build was not decoded, though the constructor cannot tell.
+for (const refusal of [CircuitOpen, BulkheadFull, RateLimited] as ReadonlyArray<Schema.Top>) {
+  const base: Schema.Top = Object.getPrototypeOf(refusal)
+  Object.assign(refusal, {
+    make(this: Schema.Top, ...fields: Parameters<Schema.Top["make"]>): unknown {
+      return asOwn(base.make.apply(this, fields))
+    },
+    makeOption(this: Schema.Top, ...fields: Parameters<Schema.Top["make"]>): unknown {
+      return Option.map(base.makeOption.apply(this, fields), asOwn)
+    },
+    makeEffect(this: Schema.Top, ...fields: Parameters<Schema.Top["make"]>): unknown {
+      return Effect.map(base.makeEffect.apply(this, fields), asOwn)
+    }
+  })
+}
 
 const quote = (name: string): string => JSON.stringify(name)

@@ -8,7 +8,7 @@ import { findRefusal, findUnavailable, type Refusal, type Unavailable } from "./
 import { countFallback } from "./internal/telemetry/metrics/fallbacks.ts"
 import { refuserOf } from "./internal/model/refusals.ts"
 import { isPolicy } from "./internal/model/source.ts"
-import { isOutage } from "./internal/model/verdict/outage.ts"
+import { isOutage, listeningTo } from "./internal/model/verdict/outage.ts"
 import { stateOf } from "./internal/policy/handle.ts"
 import type { Any, AnyService } from "./Policy.ts"
 
@@ -108,7 +108,14 @@ export const whenDown: {
     f: (error: E) => Effect.Effect<B, E2, R2>
   ): Effect.Effect<A | B, E | E2, R | R2>
 } = dual(3, (self: Effect.Effect<unknown>, name: string, f: Handler) =>
-  recover(self, name, Option.liftPredicate(isOutage), f)
+  listeningTo(self, (effect, told) =>
+    recover(
+      effect,
+      name,
+      Option.liftPredicate((error) => isOutage(error, told)),
+      f
+    )
+  )
 )
 
 /** Handles every typed failure. */

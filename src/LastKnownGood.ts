@@ -11,7 +11,8 @@ import { callback, integer, FinitePositiveDuration, withDefault } from "./intern
 import { decodeOrThrow } from "./internal/options/problems.ts"
 import { Timer } from "./internal/time/Timer.ts"
 import { isTrouble } from "./internal/model/verdict/Judgement.ts"
-import { endingOfValue, isOutage } from "./internal/model/verdict/outage.ts"
+import { endingOfValue, isOutage, listeningTo } from "./internal/model/verdict/outage.ts"
+import type { Told } from "./internal/model/verdict/Told.ts"
 
 /** How much is kept, and for how long. */
 export interface Options {
@@ -80,10 +81,10 @@ export const make = <A>(name: string, options: Options = {}): Effect.Effect<Last
     const values = new RecentValues<Key, A>(capacity, maxAge)
     yield* countFallback(name, 0)
 
-    const serve = <E>(key: Key, call: number, exit: Exit.Exit<A, E>): Effect.Effect<Served<A>, E> => {
+    const serve = <E>(key: Key, call: number, exit: Exit.Exit<A, E>, told: Told): Effect.Effect<Served<A>, E> => {
       const now = timer.now()
       const asItIs = Exit.map(exit, (value) => ({ value, stale: false, age: Duration.zero }))
-      const meaning = meaningOf(exit, when)
+      const meaning = meaningOf(exit, told, when)
       if (meaning === "answer" && Exit.isSuccess(exit)) values.store(key, call, exit.value, now)
       if (meaning === "denial") values.evict(key)
       const found = meaning === "outage" ? values.get(key, now) : undefined
@@ -98,7 +99,9 @@ export const make = <A>(name: string, options: Options = {}): Effect.Effect<Last
     const protect = <E, R>(effect: Effect.Effect<A, E, R>, key: Key): Effect.Effect<Served<A>, E, R> =>
       Effect.uninterruptibleMask((restore) => {
         const call = values.begin(checkedKey(name, key))
-        const served = Effect.flatMap(Effect.exit(restore(effect)), (exit) => serve(key, call, exit))
+        const served = listeningTo(restore(effect), (work, told) =>
+          Effect.flatMap(Effect.exit(work), (exit) => serve(key, call, exit, told))
+        )
         return Effect.ensuring(
           served,
           Effect.sync(() => values.end(key))
@@ -119,16 +122,18 @@ const checkedKey = (name: string, key: Key): Key => {
 
 const meaningOf = (
   exit: Exit.Exit<unknown, unknown>,
+  told: Told,
   when: Options["when"]
 ): "answer" | "outage" | "denial" | "none" => {
   if (Exit.isSuccess(exit)) {
-    const ending = endingOfValue(exit.value)
+    const ending = endingOfValue(exit.value, told)
     return ending === "success" ? "answer" : isTrouble(ending) ? "outage" : "denial"
   }
   const errors = exit.cause.reasons.filter(Cause.isFailReason)
   const defects = exit.cause.reasons.filter(Cause.isDieReason)
   const isDown =
-    errors.every(({ error }) => isOutage(error) || when?.(error)) && defects.every(({ defect }) => isOutage(defect))
+    errors.every(({ error }) => isOutage(error, told) || when?.(error)) &&
+    defects.every(({ defect }) => isOutage(defect, told))
   if (!isDown) return "denial"
   // An outage that `Effect.orDie` made a defect is not hidden, but is no reason to forget the value.
   return errors.length > 0 && defects.length === 0 ? "outage" : "none"

@@ -2,6 +2,9 @@ import * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import type { Mutable } from "effect/Types"
 import { BulkheadFull, CircuitOpen, RateLimited, Timeout, type Unavailable } from "../../Errors.ts"
+import { fieldOf } from "./findCause.ts"
+
+const GIVEN_UP = "~effect-resilience/GivenUp"
 
 /** What loggers and test matchers look for. */
 const LIKE_A_NATIVE_ERROR: PropertyDescriptorMap = {
@@ -21,7 +24,7 @@ const LIKE_A_NATIVE_ERROR: PropertyDescriptorMap = {
  * capturing a stack trace, which would only show the policy, costs several times the whole refusal.
  */
 const blanks = <E extends Unavailable>(base: E, tag: E["_tag"]): ((policy: string) => Mutable<E>) => {
-  const prototype: object = Object.create(base, LIKE_A_NATIVE_ERROR)
+  const prototype: object = Object.create(base, { ...LIKE_A_NATIVE_ERROR, [GIVEN_UP]: { value: false } })
   return (policy) => {
     const error = Object.create(prototype) as Mutable<E>
     error._tag = tag
@@ -34,6 +37,16 @@ const blankCircuitOpen = blanks(CircuitOpen.prototype, "CircuitOpen")
 const blankRateLimited = blanks(RateLimited.prototype, "RateLimited")
 const blankBulkheadFull = blanks(BulkheadFull.prototype, "BulkheadFull")
 const blankTimeout = blanks(Timeout.prototype, "Timeout")
+
+/**
+ * For a server whose handlers are not effects, and which sees nothing of a call but its error. Only an error that a policy
+ * made takes the mark: it belongs to one call, where the user's may be a constant that many share.
+ */
+export const markGivenUp = (error: unknown): void => {
+  if (fieldOf(error, GIVEN_UP) === false) Reflect.defineProperty(error as object, GIVEN_UP, { value: true })
+}
+
+export const wasGivenUp = (error: unknown): boolean => fieldOf(error, GIVEN_UP) === true
 
 /** Rounded up, so that a caller who waits this long is not early. */
 const wait = (millis: number): Duration.Duration => Duration.millis(Math.max(1, Math.ceil(millis - 1e-3)))

@@ -14,7 +14,7 @@ import { CANCELLED, DEFECT, isTrouble, type Judgement, TIMED_OUT } from "../mode
 import { quotaNewsIn } from "../model/verdict/quota.ts"
 import { CurrentEnclosing, isBlamed } from "../time/Enclosing.ts"
 import type { Roles } from "../time/Inside.ts"
-import { restoring } from "../time/scopedContext.ts"
+import { restoring } from "../model/scopedContext.ts"
 import type { LostTime } from "../time/Stalls.ts"
 import { type Waiter, Work } from "../time/Work.ts"
 import type { Admission } from "./Admission.ts"

@@ -2,13 +2,13 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import * as Predicate from "effect/Predicate"
 import { isRefusal, type Unavailable } from "../../Errors.ts"
 import type { Outcome } from "../../Snapshot.ts"
 import type { Blocked } from "./Gate.ts"
 import { withInterruption } from "../model/interruption.ts"
 import type { Ending } from "../model/Ending.ts"
-import { CurrentGivingUpListener, givenUpOn } from "../model/givingUp.ts"
+import { markGivenUp } from "../model/errors.ts"
+import { CurrentGivingUpListener } from "../model/givingUp.ts"
 import { failureOf, findCause } from "../model/verdict/causes.ts"
 import type { Judgement } from "../model/verdict/Judgement.ts"
 import { isPromised, type Promised } from "../time/Promised.ts"
@@ -342,7 +342,7 @@ export class Call<A, E> {
     const isFinal = !retry && (ending === "failure" || ending === "overload")
     if (!isFinal && this.terms.attempts === 1 && !this.retries?.isOutOfBudget) return
     const failure = failureOf(exit)
-    if (Predicate.isObject(failure)) givenUpOn.add(failure)
-    this.terms.caller.getRef(CurrentGivingUpListener)?.gaveUp()
+    markGivenUp(failure)
+    this.terms.caller.getRef(CurrentGivingUpListener)?.gaveUp(failure)
   }
 }

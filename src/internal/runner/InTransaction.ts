@@ -2,7 +2,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type { Transformer } from "effect/sql/Statement"
-import { updating } from "../time/scopedContext.ts"
+import { updating } from "../model/scopedContext.ts"
 
 // Effect's own references, by their keys, so that the core loads none of its SQL modules.
 const TransactionKey = Context.Reference<Context.Key<unknown, unknown> | undefined>(

@@ -11,11 +11,12 @@ import { CurrentRank } from "../model/priority.ts"
 import { fieldOf } from "../model/verdict/causes.ts"
 import type { Rules, Usual } from "../model/verdict/judge.ts"
 import type { WallClock } from "../model/verdict/Judgement.ts"
+import { CurrentTold, type Told } from "../model/verdict/Told.ts"
 import { abandonTime } from "../time/abandon.ts"
 import { millisOrThrow } from "../model/duration.ts"
 import { type Enclosing, enclosingOf, isAdmitted } from "../time/Enclosing.ts"
 import { PlatformRequest } from "../time/PlatformRequest.ts"
-import { OptionalScope } from "../time/scopedContext.ts"
+import { OptionalScope } from "../model/scopedContext.ts"
 import { IS_PER_REQUEST } from "../time/sources.ts"
 import type { LostTime } from "../time/Stalls.ts"
 import { actualCostOf, checkedCost } from "./cost.ts"
@@ -136,6 +137,10 @@ export class Terms implements Rules {
     const where = `The expected errors of a call to ${JSON.stringify(this.host.name)}`
     if (!Array.isArray(own)) throw new TypeError(`${where}: expected a list of tags, got ${format(own)}`)
     return [...own, ...(this.config.expected ?? [])]
+  }
+
+  get told(): Told | undefined {
+    return this.caller.getRef(CurrentTold)
   }
 
   get clock(): WallClock {

@@ -8,7 +8,7 @@ import { Alarm } from "../collections/AlarmHeap.ts"
 import { CurrentEnclosing, type Enclosing, type Holder, withoutEnded } from "./Enclosing.ts"
 import { Inside, type Roles } from "./Inside.ts"
 import type { Promised, Running } from "./Promised.ts"
-import { adoptChanges } from "./scopedContext.ts"
+import { adoptChanges } from "../model/scopedContext.ts"
 import type { Timer } from "./Timer.ts"
 
 type Services = Context.Context<never>

@@ -4,7 +4,7 @@ import type * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import type { Timeout } from "../../Errors.ts"
 import type { Enclosing } from "./Enclosing.ts"
-import { OptionalScope } from "./scopedContext.ts"
+import { OptionalScope } from "../model/scopedContext.ts"
 import type { Timer } from "./Timer.ts"
 import { Work } from "./Work.ts"
 

@@ -5,6 +5,7 @@ import type { Headers } from "effect/http/Headers"
 import type { RpcMiddleware } from "effect/rpc/RpcMiddleware"
 import { isStreamSchema } from "effect/rpc/RpcSchema"
 import { optional, Struct } from "effect/Schema"
+import { isObject } from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import * as Deadline from "../../Deadline.ts"
 import { isRefusal, isUnavailable, type Unavailable } from "../../Errors.ts"
@@ -12,7 +13,7 @@ import {
   callback,
   decodeOrThrow,
   Flag,
-  givenUpOn,
+  CurrentGivingUpListener,
   isServerRefusal,
   isServerUnavailable,
   judged,
@@ -72,7 +73,8 @@ export const makeGuard = <S extends Section, R>(options: ServerOptions<S, R>): E
       Effect.uninterruptibleMask((restore) => {
         // A time limit moves the handler to another fiber, where it must stay as interruptible as it was on this one.
         let work: Handler<Effect.Success<typeof handler>> = Effect.uninterruptible(restore(handler))
-        work = mapErrors(work, fromHandler)
+        const givenUp = new GivenUp()
+        work = mapErrors(work, (error) => fromHandler(error, givenUp))
         if (runnerOf !== undefined) {
           const runner = runnerOf({ tag: rpc._tag, payload, headers })
           work = isStreamSchema(rpc.successSchema) ? holdingSlot(runner, work) : runner.protect(work, ONCE)
@@ -81,7 +83,8 @@ export const makeGuard = <S extends Section, R>(options: ServerOptions<S, R>): E
         if (asked !== undefined) work = Deadline.within(work, Math.min(asked, maxDeadline))
         const priority = readPriority ? priorityIn(headers) : undefined
         if (priority !== undefined) work = Priority.with(work, priority)
-        return restore(mapErrors(work, fromGuard)) as ReturnType<Guard>
+        work = Effect.provideService(work, CurrentGivingUpListener, givenUp)
+        return restore(mapErrors(work, (error) => fromGuard(error, givenUp))) as ReturnType<Guard>
       })
   })
 
@@ -92,19 +95,26 @@ export const makeGuard = <S extends Section, R>(options: ServerOptions<S, R>): E
 const holdingSlot = <A>(runner: Runner, sending: Handler<A>): Handler<A> =>
   Stream.runForEach(runner.protectStream(Stream.succeed(undefined), ONCE), () => sending) as Handler<A>
 
+/** The errors of the calls that one request has stopped trying. */
+class GivenUp extends WeakSet<object> {
+  gaveUp(failure: unknown): void {
+    if (isObject(failure)) this.add(failure)
+  }
+}
+
 /** Once the handler has started, no refusal is true of the request, not even one that another server sent to it. */
-const fromHandler = (error: unknown): unknown => {
+const fromHandler = (error: unknown, givenUp: GivenUp): unknown => {
   const unavailable = (reason: Unavailable["_tag"], from: object): ServerUnavailable =>
-    new ServerUnavailable({ reason, retried: givenUpOn.has(from), ...waitOf(from) })
+    new ServerUnavailable({ reason, retried: givenUp.has(from), ...waitOf(from) })
   if (isUnavailable(error)) return unavailable(error._tag, error)
   if (isServerRefusal(error)) return unavailable(error.reason, error)
-  const hasSinceBeenRetried = isServerUnavailable(error) && givenUpOn.has(error)
+  const hasSinceBeenRetried = isServerUnavailable(error) && givenUp.has(error)
   return hasSinceBeenRetried ? unavailable((error as ServerUnavailable).reason, error) : error
 }
 
-const fromGuard = (error: unknown): unknown => {
+const fromGuard = (error: unknown, givenUp: GivenUp): unknown => {
   if (isRefusal(error)) return new ServerRefused({ reason: error._tag, ...waitOf(error) })
-  return isUnavailable(error) ? fromHandler(error) : error
+  return isUnavailable(error) ? fromHandler(error, givenUp) : error
 }
 
 const waitOf = (error: object): Pick<ServerRefused, "retryAfter"> =>

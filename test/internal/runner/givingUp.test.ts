@@ -1,7 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { Policy } from "../../../src/index.ts"
-import { CurrentGivingUpListener, givenUpOn } from "../../../src/internal/model/givingUp.ts"
+import { CurrentGivingUpListener } from "../../../src/internal/model/givingUp.ts"
 
 const retry = { backoff: { base: 0 } }
 
@@ -13,12 +13,12 @@ it.effect.each([
   ["the error was an answer", { retry, classify: () => "ignore" }, false]
 ] as const)("tells whether a call was given up on when %s", ([, options, expected]) =>
   Effect.gen(function* () {
-    let told = false
+    const told: Array<unknown> = []
     const error = new Error("down")
     const policy = yield* Policy.make("db", options)
     yield* Effect.ignore(policy.protect(Effect.fail(error), { idempotent: true })).pipe(
-      Effect.provideService(CurrentGivingUpListener, { gaveUp: () => void (told = true) })
+      Effect.provideService(CurrentGivingUpListener, { gaveUp: (failure) => void told.push(failure) })
     )
-    expect([told, givenUpOn.has(error)]).toEqual([expected, expected])
+    expect(told).toEqual(expected ? [error] : [])
   })
 )

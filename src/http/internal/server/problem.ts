@@ -2,7 +2,7 @@ import * as Duration from "effect/Duration"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as ProblemDetails from "effect/http/ProblemDetails"
 import type { Unavailable } from "../../../Errors.ts"
-import { givenUpOn } from "../../../internal/kit.ts"
+import { wasGivenUp } from "../../../internal/kit.ts"
 import type { ErrorResponse } from "../../Ingress.ts"
 
 const type = ProblemDetails.blankType
@@ -24,7 +24,7 @@ export const describeError = (error: Unavailable, origin: Origin, revealDetails:
   const problem = problemOf(error, origin)
   const headers: Record<string, string> = { "content-type": "application/problem+json" }
   if (error._tag !== "Timeout") headers["retry-after"] = String(retryAfterSeconds(error))
-  if (givenUpOn.has(error)) headers[SHOULD_RETRY] = "false"
+  if (wasGivenUp(error)) headers[SHOULD_RETRY] = "false"
   const body = revealDetails ? { ...problem, detail: error.message, error: error._tag, policy: error.policy } : problem
   return { status: problem.status, headers, body: JSON.stringify(body) }
 }

@@ -22,6 +22,7 @@ import {
   type WallClock
 } from "./Judgement.ts"
 import { recognize } from "./recognize.ts"
+import type { Told } from "./Told.ts"
 
 /** An adapter's knowledge of its own values and errors. It goes before the general rules. */
 export type Usual = (exit: Exit.Exit<unknown, unknown>, clock: WallClock) => Judgement | undefined
@@ -32,6 +33,8 @@ export interface Rules {
   readonly expected: ReadonlyArray<string> | undefined
   readonly usual: Usual | undefined
   readonly clock: WallClock
+  /** A fallback around the call, which goes by the user's rules too. */
+  readonly told?: Told | undefined
 }
 
 const ENDINGS: ReadonlyMap<unknown, Ending> = new Map([
@@ -40,11 +43,6 @@ const ENDINGS: ReadonlyMap<unknown, Ending> = new Map([
   ["overload", "overload"],
   ["ignore", "ignored"]
 ])
-
-/** What the user's own rules said of an error or a bad value, for a fallback further out. */
-const toldByUser = new WeakMap<object, Ending>()
-
-export const endingToldOf = (failure: unknown): Ending | undefined => toldByUser.get(failure as object)
 
 /** Throws if the user's `classify` does, or gives something that is not a verdict. */
 export const judge = (exit: Exit.Exit<unknown, unknown>, rules: Rules): Judgement => {
@@ -62,7 +60,7 @@ export const judge = (exit: Exit.Exit<unknown, unknown>, rules: Rules): Judgemen
     (rules.classify as Classify | undefined)?.(exit) ?? (isError && isExpected(failure, rules) ? "success" : undefined)
   const judgement = verdict === undefined ? usual : overruled(usual, verdict, exit)
   if (verdict !== undefined && Predicate.isObject(failure) && (isError || judgement.ending !== "success")) {
-    toldByUser.set(failure, judgement.ending)
+    rules.told?.note(failure, judgement.ending)
   }
   return judgement.ending === "failure" && isError && timeoutIn(exit) ? { ...judgement, ending: "timeout" } : judgement
 }

@@ -1,12 +1,14 @@
 /** The verdict as a fallback needs it: was the dependency down, or was this its answer? */
+import * as Effect from "effect/Effect"
 import { type HttpClientResponse, TypeId as ResponseTypeId } from "effect/http/HttpClientResponse"
 import * as Predicate from "effect/Predicate"
 import type { Ending } from "../Ending.ts"
+import { updating } from "../scopedContext.ts"
 import { findCause } from "./causes.ts"
 import { endingOfStatus } from "./http.ts"
-import { endingToldOf } from "./judge.ts"
 import { isTrouble } from "./Judgement.ts"
 import { recognize } from "./recognize.ts"
+import { CurrentTold, Told } from "./Told.ts"
 
 /** How long an error asks to wait does not matter here. */
 const NO_CLOCK = { currentTimeMillisUnsafe: () => 0 }
@@ -15,17 +17,28 @@ const NO_CLOCK = { currentTimeMillisUnsafe: () => 0 }
  * A policy counts an error that says nothing of itself as a failure, and loses little if that is wrong. A fallback that
  * took "forbidden" for an outage would hand out what was denied, so here such an error is the dependency's answer.
  */
-export const isOutage = (error: unknown): boolean => {
-  const told = endingToldOf(findCause(error, wasTold))
-  if (told !== undefined) return isTrouble(told)
+export const isOutage = (error: unknown, told: Told): boolean => {
+  const ending = told.endingOf(findCause(error, (each): each is object => told.endingOf(each) !== undefined))
+  if (ending !== undefined) return isTrouble(ending)
   const judgement = recognize(error, NO_CLOCK)
   return judgement !== undefined && (isTrouble(judgement.ending) || judgement.ending === "refused" || judgement.retry)
 }
 
-const wasTold = (error: unknown): error is object => endingToldOf(error) !== undefined
+/** Gives `use` the effect, and what the policies inside one run of it are told by the user's rules. */
+export const listeningTo = <A, E, R, B, E2, R2>(
+  effect: Effect.Effect<A, E, R>,
+  use: (effect: Effect.Effect<A, E, R>, told: Told) => Effect.Effect<B, E2, R2>
+): Effect.Effect<B, E2, R2> =>
+  Effect.withFiber((fiber) => {
+    const told = new Told(fiber.getRef(CurrentTold))
+    return use(
+      updating(effect, CurrentTold, () => told),
+      told
+    )
+  })
 
 /** A value is a success, unless `classify` said otherwise or it is an HTTP response with a bad status. */
-export const endingOfValue = (value: unknown): Ending => {
+export const endingOfValue = (value: unknown, told: Told): Ending => {
   const isResponse = Predicate.hasProperty(value, ResponseTypeId) || value instanceof Response
-  return endingToldOf(value) ?? (isResponse ? endingOfStatus((value as HttpClientResponse).status) : "success")
+  return told.endingOf(value) ?? (isResponse ? endingOfStatus((value as HttpClientResponse).status) : "success")
 }
