@@ -1,11 +1,11 @@
 // Neither a caller's headers nor its slowness may change what a handler does, or how the server is judged.
 import { describe, expect, it } from "@effect/vitest"
-import { Deferred, Effect, Fiber, Layer, Queue, Stream } from "effect"
+import { Deferred, Duration, Effect, Fiber, Layer, Queue, Stream } from "effect"
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "effect/http"
 import { once } from "node:events"
 import { connect } from "node:net"
 import { Ingress } from "../../../src/http/index.ts"
-import { Bulkhead, Policy } from "../../../src/index.ts"
+import { Bulkhead, Deadline, Policy } from "../../../src/index.ts"
 import { advance, start } from "../../support.ts"
 import { get, ok, serve, until } from "../serving.ts"
 
@@ -60,27 +60,31 @@ describe.each<[string, Read]>([
   ["stream", (request) => Stream.runDrain(request.stream)]
 ])("a slow upload, read as %s", (_, read) => {
   /** Sends one byte of two. The handler reads them, and then takes `work` ms. */
-  const upload = (work: number) =>
+  const upload = (work: number, behindEnvoy = false) =>
     Effect.gen(function* () {
       const policy = yield* Policy.make("front", {
         timeout: 1000,
         circuitBreaker: { window: { calls: 1 }, slowCall: 500 }
       })
       let stage = "not begun"
+      let timeLeft = NaN
       const route = HttpRouter.add("POST", "/", (request) =>
         Effect.gen(function* () {
           stage = "reading"
           yield* read(request)
+          timeLeft = Duration.toMillis(yield* Deadline.remaining)
           stage = "working"
           return yield* Effect.as(Effect.sleep(work), ok)
         })
       )
-      const url = yield* serve(Layer.provide(route, Ingress.layer({ policy })))
+      const url = yield* serve(Layer.provide(route, Ingress.layer(behindEnvoy ? {} : { policy })))
       const socket = connect(Number(new URL(url).port), "127.0.0.1").on("error", () => {})
       const reply = once(socket, "data")
-      socket.write("POST / HTTP/1.1\r\nhost: x\r\ncontent-length: 2\r\n\r\n1")
+      const envoy = behindEnvoy ? "x-envoy-expected-rq-timeout-ms: 1000\r\n" : ""
+      socket.write(`POST / HTTP/1.1\r\nhost: x\r\n${envoy}content-length: 2\r\n\r\n1`)
       yield* until(Effect.sync(() => stage === "reading"))
       return {
+        timeLeft: () => timeLeft,
         finish: Effect.andThen(
           Effect.sync(() => socket.write("2")),
           until(Effect.sync(() => stage === "working"))
@@ -91,6 +95,19 @@ describe.each<[string, Read]>([
         ])
       }
     })
+
+  it.effect.each([
+    [999, "200"],
+    [1001, "504"]
+  ] as const)("has all of Envoy's 1,000 ms once it is in: %d ms of work gets %s", ([work, status]) =>
+    Effect.gen(function* () {
+      const { finish, result, timeLeft } = yield* upload(work, true)
+      yield* advance(5000)
+      yield* finish
+      yield* advance(work)
+      expect([(yield* result)[0], timeLeft()]).toEqual([status, 1000])
+    })
+  )
 
   it.effect("gets 504 if it stalls, and is no failure", () =>
     Effect.gen(function* () {

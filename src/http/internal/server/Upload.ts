@@ -1,18 +1,23 @@
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
+import * as Pull from "effect/Pull"
 import * as Stream from "effect/Stream"
 import type { LostTime, Timer } from "../../../internal/kit.ts"
 
 /** Adds up the time for which a handler waits for its request's body. That is the caller's slowness, not the server's. */
 export class Upload implements LostTime {
   private readonly timer: Timer
+  private readonly onEnd: (() => void) | undefined
   private readers = 0
   private since = 0
   private past = 0
 
-  constructor(timer: Timer) {
+  /** `onEnd` is called when the handler has read all of the body. */
+  constructor(timer: Timer, onEnd: (() => void) | undefined) {
     this.timer = timer
+    this.onEnd = onEnd
   }
 
   total(now: number): number {
@@ -37,7 +42,7 @@ export class Upload implements LostTime {
           case "multipart":
           case "text":
           case "urlParamsBody":
-            return this.timed(lastingUntilResponse<unknown, unknown, unknown>(target[key]))
+            return this.timed(lastingUntilResponse<unknown, unknown, unknown>(target[key]), Exit.isSuccess)
           case "multipartStream":
           case "stream":
             return this.timedStream<unknown, unknown>(target[key])
@@ -48,24 +53,27 @@ export class Upload implements LostTime {
     })
   }
 
-  private timed<A, E, R>(read: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
+  private timed<A, E, R>(
+    read: Effect.Effect<A, E, R>,
+    isEnd: (exit: Exit.Exit<A, E>) => boolean
+  ): Effect.Effect<A, E, R> {
     const begin = Effect.sync(() => {
       if (this.readers++ === 0) this.since = this.timer.now()
     })
-    const end = Effect.sync(() => {
-      if (--this.readers === 0) this.past += this.timer.now() - this.since
-    })
-    return Effect.acquireUseRelease(
-      begin,
-      () => read,
-      () => end
-    )
+    const end = (_: unknown, exit: Exit.Exit<A, E>): Effect.Effect<void> =>
+      Effect.sync(() => {
+        if (--this.readers === 0) this.past += this.timer.now() - this.since
+        if (isEnd(exit)) this.onEnd?.()
+      })
+    return Effect.acquireUseRelease(begin, () => read, end)
   }
 
   private timedStream<A, E>(body: Stream.Stream<A, E>): Stream.Stream<A, E> {
-    return Stream.transformPull(body, (pull) => Effect.succeed(this.timed(pull)))
+    return Stream.transformPull(body, (pull) => Effect.succeed(this.timed(pull, isDone)))
   }
 }
+
+const isDone = (exit: Exit.Exit<unknown, unknown>): boolean => Exit.isFailure(exit) && Pull.isDoneCause(exit.cause)
 
 /** Interrupting a read makes Node's server drop the connection, and the caller would never get its 504. */
 const lastingUntilResponse = <A, E, R>(read: Effect.Effect<A, E, R>): Effect.Effect<A, E, unknown> =>

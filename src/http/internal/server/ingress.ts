@@ -29,9 +29,10 @@ import type { Section } from "../../../Options.ts"
 import type { Source } from "../../../Policy.ts"
 import type { Options } from "../../Ingress.ts"
 import { answer, Front, type Handler } from "./Front.ts"
+import { LateDeadline } from "./LateDeadline.ts"
 import { Notes } from "./Notes.ts"
 import { rankOf } from "./priority.ts"
-import { requestedTime } from "./requestDeadline.ts"
+import { requestedTime, timeAfterUpload } from "./requestDeadline.ts"
 import { makeShed } from "./shed.ts"
 import { Upload } from "./Upload.ts"
 
@@ -65,12 +66,14 @@ export const makeGuard = <S extends Section, R>(options: Options<S, R>): Effect.
       const { uninterruptible } = Context.getUnsafe(fiber.context, HttpRouter.RouteContext).route
       // The router shields only the request's own fiber, and a time limit moves the handler to another.
       const shielded = uninterruptible ? Effect.uninterruptible(handler) : handler
-      const work = front?.admit(shielded, notes, front.judgesTime ? timeUpload(fiber) : undefined) ?? shielded
+      const late = readDeadline ? lateDeadlineOf(fiber, maxDeadline) : undefined
+      const upload = front?.judgesTime || late ? timeUpload(fiber, late) : undefined
+      const work = front?.admit(shielded, notes, upload) ?? shielded
       // A caller who would wait for longer than the policy's own deadline needs no time limit of its own.
       const bounded =
-        timeLeft > (front?.deadline ?? Infinity)
+        late === undefined && timeLeft > (front?.deadline ?? Infinity)
           ? work
-          : withinCallersTime(work, fiber, { timeLeft, uninterruptible, keepsChildren: !front?.hasTimeLimit })
+          : withinCallersTime(work, fiber, { timeLeft, late, uninterruptible, keepsChildren: !front?.hasTimeLimit })
       return Effect.catchCause(bounded, (cause) => answer(cause, origin, revealDetails, notes))
     }
 
@@ -108,16 +111,22 @@ const frontOf = Effect.fnUntraced(function* <R>(source: Source<R> | undefined, r
 const provide = <I, S>(fiber: RequestFiber, key: Context.Key<I, S>, service: S): void =>
   fiber.setContext(Context.addUnsafe(fiber.context, key.key, service))
 
-const timeUpload = (fiber: RequestFiber): Upload | undefined => {
+const lateDeadlineOf = (fiber: RequestFiber, longest: number): LateDeadline | undefined => {
+  const duration = timeAfterUpload(Context.getUnsafe(fiber.context, HttpServerRequest).headers)
+  return duration === Infinity ? undefined : new LateDeadline(Timer.of(fiber.context), Math.min(duration, longest))
+}
+
+const timeUpload = (fiber: RequestFiber, late: LateDeadline | undefined): Upload | undefined => {
   const request = Context.getUnsafe(fiber.context, HttpServerRequest)
   if (!HttpMethod.hasBody(request.method)) return undefined
-  const upload = new Upload(Timer.of(fiber.context))
+  const upload = new Upload(Timer.of(fiber.context), late?.start.bind(late))
   provide(fiber, HttpServerRequest, upload.timing(request))
   return upload
 }
 
 interface CallersLimit {
   readonly timeLeft: number
+  readonly late: LateDeadline | undefined
   readonly uninterruptible: boolean
   readonly keepsChildren: boolean
 }
@@ -126,12 +135,12 @@ interface CallersLimit {
 const withinCallersTime = <E>(
   work: Handler<E>,
   fiber: RequestFiber,
-  { keepsChildren, timeLeft, uninterruptible }: CallersLimit
+  { keepsChildren, late, timeLeft, uninterruptible }: CallersLimit
 ): Handler<E | Unavailable> => {
-  if (timeLeft === Infinity) return work
-  const onExpiry = () => timeout("deadline", "deadline", timeLeft)
+  if (timeLeft === Infinity && late === undefined) return work
+  const onExpiry = () => timeout("deadline", "deadline", late?.hasExpired ? late.duration : timeLeft)
   if (timeLeft <= 0) return Effect.fail(onExpiry())
-  return limited(work, fiber, {
+  return limited(late?.around(work) ?? work, fiber, {
     kind: "deadline",
     duration: timeLeft,
     timer: Timer.of(fiber.context),

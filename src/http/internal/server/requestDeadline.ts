@@ -12,7 +12,13 @@ type Headers = Readonly<Record<string, string | undefined>>
 
 /** The milliseconds for which both the request's caller and its proxy will still wait. `Infinity` if neither said. */
 export const requestedTime = (headers: Headers, fiber: Fiber.Fiber<unknown, unknown>): number =>
-  Math.min(callersTime(headers, fiber), proxysTime(headers))
+  Math.min(callersTime(headers, fiber), hasUpload(headers) ? Infinity : proxysTime(headers))
+
+/** Envoy starts its clock once it has the whole request, so for one with a body its time counts from the body's end. */
+export const timeAfterUpload = (headers: Headers): number => (hasUpload(headers) ? proxysTime(headers) : Infinity)
+
+const hasUpload = (headers: Headers): boolean =>
+  headers["transfer-encoding"] !== undefined || (headers["content-length"] ?? "0") !== "0"
 
 /** Envoy's limit is on the handshake of a WebSocket, whose handler runs for as long as the connection. */
 const proxysTime = (headers: Headers): number => {
