@@ -10,8 +10,8 @@ import * as Stream from "effect/Stream"
 import type { Timeout } from "./Errors.ts"
 import { millisOrThrow } from "./internal/model/duration.ts"
 import { timeout } from "./internal/model/errors.ts"
-import { DEFAULT_ABANDON_AFTER } from "./internal/time/abandon.ts"
-import { CurrentEnclosing, type Enclosing, enclosingOf, timeLeft } from "./internal/time/Enclosing.ts"
+import { DEFAULT_ABANDON_AFTER } from "./internal/time/Stopping.ts"
+import { changed, CurrentEnclosing, type Enclosing, enclosingOf, timeLeft } from "./internal/time/Enclosing.ts"
 import { limited } from "./internal/time/limited.ts"
 import { updating } from "./internal/model/scopedContext.ts"
 import { Timer } from "./internal/time/Timer.ts"
@@ -109,4 +109,4 @@ export const detachStream = <A, E, R>(self: Stream.Stream<A, E, R>): Stream.Stre
     )
   )
 
-const withoutDeadline = (enclosing: Enclosing): Enclosing => ({ ...enclosing, deadline: undefined })
+const withoutDeadline = (enclosing: Enclosing): Enclosing => changed(enclosing, { hidesDeadlines: true })

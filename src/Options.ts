@@ -35,6 +35,8 @@ export type TimeoutOptions =
       readonly duration: Duration.Input
       /** How long the caller waits for interrupted work to clean up. Default: 1 s, and at most 100 ms past the deadline. */
       readonly abandonAfter?: Duration.Input | undefined
+      /** The same for a promise whose signal was aborted. Default: 25 ms, or `abandonAfter` if that is less. */
+      readonly abandonPromiseAfter?: Duration.Input | undefined
     }
 
 /** Waits that grow by `factor` from `base` up to `max`. */
@@ -67,12 +69,16 @@ export interface BudgetOptions {
 export interface RetryOptions {
   /** The first attempt included. Default: 3. */
   readonly maxAttempts?: number | undefined
+  /** For an SQL transaction that lost a race with another. Default: twice `maxAttempts`, unless that is 1. */
+  readonly maxAttemptsAtConflict?: number | undefined
   /** Default: full jitter, doubling from 100 ms up to 10 s. */
   readonly backoff?: BackoffOptions | Schedule.Schedule<unknown> | undefined
   /** Narrows what is retried. It gets the error, or the value that `classify` called a failure. */
   readonly when?: ((failure: unknown) => boolean) | undefined
-  /** An error whose `retryAfter` is longer than this is not retried. Default: 30 s, or an hour for a call with `wait: true`. */
+  /** An error whose `retryAfter` is longer than this is not retried. Default: 30 s. */
   readonly maxRetryAfter?: Duration.Input | undefined
+  /** The same for a call with `wait: true`. Default: an hour, or `maxRetryAfter` if that is more. */
+  readonly maxRetryAfterIfWaiting?: Duration.Input | undefined
   /** Shared by every call, and by hedges. `false` lifts it. Default: 20% of calls plus 10 a second. */
   readonly budget?: BudgetOptions | false | undefined
 }

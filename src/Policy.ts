@@ -11,7 +11,7 @@ import type * as Stream from "effect/Stream"
 import type { Balancer } from "./Balancer.ts"
 import type { BulkheadFull, CircuitOpen, InvalidOptions, RateLimited, Timeout, Unavailable } from "./Errors.ts"
 import type { Event } from "./Event.ts"
-import { GATES } from "./internal/sections/all.ts"
+import { SECTION_KINDS } from "./internal/sections/all.ts"
 import { isPolicy as isBranded, type PolicyTypeId, type ServiceTypeId } from "./internal/model/source.ts"
 import { makePolicy, makeService } from "./internal/policy/single.ts"
 import { CurrentEnclosing } from "./internal/time/Enclosing.ts"
@@ -410,7 +410,8 @@ export const isPolicy: (value: unknown) => value is Any = isBranded
 export const make: <const O extends Options>(
   name: string,
   options: Exactly<O, Options>
-) => Effect.Effect<Policy<SectionsOf<O>>, never, Scope.Scope> = (name, options) => makePolicy(name, options, GATES)
+) => Effect.Effect<Policy<SectionsOf<O>>, never, Scope.Scope> = (name, options) =>
+  makePolicy(name, options, SECTION_KINDS)
 
 /**
  * Declares a policy as a service, so that tests can swap its layer.
@@ -432,7 +433,7 @@ export const Service =
     name: Name,
     options: Exactly<O, Options>
   ): ServiceClass<Self, Name, SectionsOf<O>> =>
-    makeService(name, options, GATES)
+    makeService(name, options, SECTION_KINDS)
 
 /** Inside protected work: which attempt this is, from 1. Retries and hedges both count. */
 export const attempt: Effect.Effect<number> = CurrentEnclosing.useSync((enclosing) => enclosing.attempt)

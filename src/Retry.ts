@@ -6,9 +6,10 @@ import * as Schedule from "effect/Schedule"
 import { millisOrThrow } from "./internal/model/duration.ts"
 import { Budget as BudgetMachine } from "./internal/sections/retry/machines/Budget.ts"
 import { resolve } from "./internal/model/source.ts"
-import { BudgetSchema, DEFAULT_MAX_RETRY_AFTER } from "./internal/options/call.ts"
+import { BudgetSchema, DEFAULT_MAX_RETRY_AFTER } from "./internal/sections/retry/options.ts"
 import { decodeOrThrow } from "./internal/options/problems.ts"
 import { coreOf } from "./internal/policy/handle.ts"
+import { RetrySection } from "./internal/sections/retry/RetrySection.ts"
 import * as Rules from "./internal/sections/retry/rules.ts"
 import { Timer } from "./internal/time/Timer.ts"
 import { makeSection, sectionService } from "./internal/policy/section.ts"
@@ -22,7 +23,7 @@ export type Options = RetryOptions
 export type Retry = Policy<"retry">
 
 /** Builds one that lives as long as the scope. Bad options are a defect. */
-export const make: MakeSection<"retry"> = (name, options) => makeSection("retry", name, options)
+export const make: MakeSection<"retry"> = (name, options) => makeSection("retry", name, options, [RetrySection])
 
 /**
  * Declares one as a service with a layer.
@@ -38,7 +39,7 @@ export const make: MakeSection<"retry"> = (name, options) => makeSection("retry"
  * await Effect.runPromise(Effect.provide(call, Catalog.layer))
  * ```
  */
-export const Service = <Self>(): SectionService<Self, "retry"> => sectionService("retry")
+export const Service = <Self>(): SectionService<Self, "retry"> => sectionService("retry", [RetrySection])
 
 /** Turns one schedule into another, which may also need `Needs`. */
 export type Combinator<Needs = never> = <Out, In, E, R>(

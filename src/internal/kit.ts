@@ -6,7 +6,7 @@ export { firstFrom } from "./collections/search.ts"
 export { type Config, OptionsSchema } from "./config/Config.ts"
 export { validate } from "./config/configure.ts"
 export { applyOverrides, timeoutGroup } from "./config/overrides.ts"
-export { GATES } from "./sections/all.ts"
+export { SECTION_KINDS } from "./sections/all.ts"
 export { BreakerGate, type CircuitControls } from "./sections/circuitBreaker/BreakerGate.ts"
 export { BulkheadGate, type SlotControls } from "./sections/bulkhead/BulkheadGate.ts"
 export { Blocked, type Gate } from "./runner/Gate.ts"
@@ -61,24 +61,23 @@ export { coreOf, type FullRunner, type Runner, stateOf, untyped } from "./policy
 export { LONGEST_KEY } from "./keyed/Members.ts"
 export { keyedOf, makeMembers, runnerFor } from "./keyed/keyed.ts"
 export { declareService, serviceClass } from "./policy/service.ts"
-export { controlsOf, makeCore, policyOf } from "./policy/single.ts"
-export { Call } from "./runner/Call.ts"
+export { controlsOf, makeCore, policyOf, runnerOf } from "./policy/single.ts"
 export type { StreamRunOptions } from "./stream/stream.ts"
-export type { RunOptions } from "./runner/Terms.ts"
+export type { RunOptions } from "./runner/RunOptions.ts"
 export { millisOf, millisOrThrow } from "./model/duration.ts"
 export {
+  type Bounds,
+  changed,
   CurrentEnclosing,
-  type Deadline,
-  type Enclosing,
+  Enclosing,
   enclosingOf,
   isAdmitted,
   limitsLeft,
-  NOTHING_ENCLOSING,
   timeLeft
 } from "./time/Enclosing.ts"
 export { describeFailing, reasonFor } from "./telemetry/log.ts"
 export { updating } from "./model/scopedContext.ts"
 export { Timer } from "./time/Timer.ts"
-export { DEFAULT_ABANDON_AFTER } from "./time/abandon.ts"
-export { limited } from "./time/limited.ts"
+export { DEFAULT_ABANDON_AFTER } from "./time/Stopping.ts"
+export { type Deadline, limited } from "./time/limited.ts"
 export type { LostTime } from "./time/Stalls.ts"

@@ -22,7 +22,7 @@ import {
   type Core,
   type FullBalancedRunner,
   type FullRunner,
-  GATES,
+  SECTION_KINDS,
   isPolicyService,
   keyedOf,
   makeCore,
@@ -76,7 +76,7 @@ const layer = <Self, S extends Section, Value>(
       return keyedOf<S>(members, runner && constant(runner(members)))
     }
     if (!("~replicas" in service)) {
-      const core = yield* makeCore(name, options, { gateKinds: GATES, serviceKey: key })
+      const core = yield* makeCore(name, options, { kinds: SECTION_KINDS, serviceKey: key })
       prepare?.(core)
       return policyOf<S>(core, runner?.(core))
     }

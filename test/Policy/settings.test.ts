@@ -49,7 +49,8 @@ describe("the settings in force", () => {
       const { policies } = yield* (yield* Health.make({ policies: [policy] })).report
       expect(JSON.parse(JSON.stringify(policies[0]!.settings))).toEqual({
         "timeout.duration": { value: "500ms", source: "code" },
-        "timeout.abandonAfter": { value: "Infinity", source: "code" }
+        "timeout.abandonAfter": { value: "Infinity", source: "code" },
+        "timeout.abandonPromiseAfter": { value: "25ms", source: "default" }
       })
     })
   )

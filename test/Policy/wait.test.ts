@@ -112,13 +112,13 @@ it.effect("makes a retry wait for the budget, and never exceed it", () =>
   })
 )
 
-it.effect("sits out a long Retry-After, unless maxRetryAfter is set", () =>
+it.effect("sits out a long Retry-After, unless maxRetryAfterIfWaiting is set", () =>
   Effect.gen(function* () {
-    for (const [maxRetryAfter, expected] of [
+    for (const [maxRetryAfterIfWaiting, expected] of [
       [undefined, "ok"],
       [30_000, "Busy"]
     ] as const) {
-      const policy = yield* Policy.make("p", { retry: { maxRetryAfter } })
+      const policy = yield* Policy.make("p", { retry: { maxRetryAfterIfWaiting } })
       const { call } = scripted<string, unknown, never>(
         Effect.fail({ _tag: "Busy", retryAfter: Duration.minutes(1) }),
         ok

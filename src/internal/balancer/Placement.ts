@@ -1,3 +1,4 @@
+import type * as Context from "effect/Context"
 import type * as Tracer from "effect/Tracer"
 import type { Applicant, Blocked, Score } from "../runner/Gate.ts"
 import type { Sent } from "./machines/Track.ts"
@@ -45,6 +46,10 @@ export class Placement implements Applicant, Sent {
 
   get deadlineAt(): number {
     return this.applicant.deadlineAt
+  }
+
+  get callersContext(): Context.Context<never> {
+    return this.applicant.callersContext
   }
 
   get enclosing(): Enclosing {

@@ -5,7 +5,8 @@ import * as Random from "effect/Random"
 import type { Snapshot } from "../../Balancer.ts"
 import type { Decision } from "../../Event.ts"
 import type { Config } from "../config/Config.ts"
-import { GATES } from "../sections/all.ts"
+import { isGateKind } from "../runner/Section.ts"
+import { SECTION_KINDS } from "../sections/all.ts"
 import { Rotation } from "./machines/Rotation.ts"
 import type { Identity } from "../model/refusals.ts"
 import { contextForKey } from "../telemetry/keyContext.ts"
@@ -16,6 +17,9 @@ import { Core, type Surroundings } from "../policy/Core.ts"
 import { Endpoint } from "./Endpoint.ts"
 import { EndpointGate, type EndpointHost } from "./EndpointGate.ts"
 import type { Entry } from "./endpoints.ts"
+
+const GATES = SECTION_KINDS.filter(isGateKind)
+const REPEATS = SECTION_KINDS.filter((kind) => !isGateKind(kind))
 
 /** A balancer's state: one core for what belongs to a call, and an endpoint for each replica. */
 export class Pool implements EndpointHost {
@@ -40,7 +44,7 @@ export class Pool implements EndpointHost {
     this.identity = identity
     this.context = context
     this.hasGauges = metrics
-    this.calls = new Core(name, config, { context, identity, gateKinds: [], lastGate: this.gate })
+    this.calls = new Core(name, config, { context, identity, kinds: REPEATS, lastGate: this.gate })
     this.removeOwnMetrics = registerMetrics(this.calls, context, undefined)
   }
 
@@ -119,8 +123,7 @@ export class Pool implements EndpointHost {
     const core = new Core(this.name, this.config, {
       context,
       identity: this.identity,
-      gateKinds: GATES,
-      adjust: withoutRepeats
+      kinds: GATES
     })
     const endpoint = new Endpoint(key, value, core)
     core.reporter.listen((decision) => this.passOn(decision, key))
@@ -148,6 +151,3 @@ export class Pool implements EndpointHost {
     )
   }
 }
-
-/** An endpoint needs no retry budget of its own. */
-const withoutRepeats = (config: Config): Config => ({ ...config, retry: undefined, hedge: undefined })

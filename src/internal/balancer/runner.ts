@@ -1,16 +1,18 @@
 /** The ways to run work under a balancer. Each is an ordinary call, with a trail that tells an attempt its endpoint. */
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
+import type * as Fiber from "effect/Fiber"
 import * as Stream from "effect/Stream"
 import type { PromiseOptions } from "../../Balancer.ts"
 import type { Unavailable } from "../../Errors.ts"
 import type * as Policy from "../../Policy.ts"
-import { Call } from "../runner/Call.ts"
-import { protectStream, type StreamRunOptions } from "../stream/stream.ts"
-import type { RunOptions } from "../runner/Terms.ts"
-import { enclosingOf } from "../time/Enclosing.ts"
-import { Promised } from "../time/Promised.ts"
 import type { Runner } from "../policy/handle.ts"
+import { effectBody } from "../runner/bodies.ts"
+import { run } from "../runner/Call.ts"
+import { checkedPromise, promiseBody } from "../runner/promiseBody.ts"
+import type { RunOptions } from "../runner/RunOptions.ts"
+import type { Host, Place, Target } from "../runner/Target.ts"
+import { protectStream, type StreamRunOptions } from "../stream/stream.ts"
+import { enclosingOf } from "../time/Enclosing.ts"
 import type { Pool } from "./Pool.ts"
 import { Trail } from "./Trail.ts"
 
@@ -44,47 +46,43 @@ export const withOneEndpoint = <Value>(runner: Runner, endpoint: Value): Balance
   protectStream: (work, call) => runner.protectStream(work(endpoint), call)
 })
 
-const trailOf = ({ config, rotation }: Pool, call: { readonly idempotent?: boolean | undefined } | undefined): Trail =>
-  new Trail(rotation, call?.idempotent === true && config.retry !== undefined)
+/** Makes an attempt's work of the user's function and the endpoint that was chosen. */
+type Bind = (work: never, endpoint: unknown) => unknown
 
-/** A call inside one of the balancer's transactions passes no gate, and goes where the transaction is. */
-const endpointOf = ({ latest }: Trail, { calls }: Pool, caller: Fiber.Fiber<unknown, unknown>): unknown => {
-  if (latest !== undefined) return latest.value
-  let { admitted } = enclosingOf(caller)
-  while (admitted!.by !== calls) admitted = admitted!.outer
-  return admitted!.endpoint
+/** One call's place in a balancer. */
+class Visit implements Place {
+  readonly host: Host
+  readonly route: Trail
+  private readonly bind: Bind
+
+  constructor({ calls, config, rotation }: Pool, bind: Bind, isIdempotent: boolean) {
+    this.host = calls
+    this.route = new Trail(rotation, isIdempotent && config.retry !== undefined)
+    this.bind = bind
+  }
+
+  workFor(work: never, caller: Fiber.Fiber<unknown, unknown>): unknown {
+    const { latest } = this.route
+    if (latest !== undefined) return this.bind(work, latest.value)
+    // A call inside one of the balancer's transactions passes no gate, and goes where the transaction is.
+    let { admitted } = enclosingOf(caller)
+    while (admitted!.by !== this.host) admitted = admitted!.outer
+    return this.bind(work, admitted!.endpoint)
+  }
 }
 
-export const runnerOf = (pool: Pool, { calls } = pool): FullBalancedRunner => ({
-  tryPromise: (work, options) =>
-    Effect.callback((resume) => {
-      const route = trailOf(pool, options)
-      const fiber = Fiber.getCurrent()!
-      const promised = new Promised(withEndpoint(work, () => endpointOf(route, pool, fiber)))
-      return new Call(calls, fiber, promised, options, { route }).runInOneStep(resume)
-    }),
-  protect: <A, E, R>(work: (endpoint: unknown) => Effect.Effect<A, E, R>, options?: RunOptions<A, E>) => {
-    const callOn = (fiber: Fiber.Fiber<unknown, unknown>): Call<A, E> => {
-      const route = trailOf(pool, options)
-      const forAttempt = (): Effect.Effect<A, E, R> => {
-        const value = endpointOf(route, pool, fiber)
-        // The user's function runs inside the attempt, where a throw is that attempt's defect.
-        return Effect.suspend(() => work(value))
-      }
-      return new Call(calls, fiber, forAttempt, options, { route })
-    }
-    return calls.config.timeout.duration === Infinity
-      ? Effect.withFiber((fiber) => callOn(fiber).run())
-      : Effect.callback<A, E | Unavailable, R>((resume) => callOn(Fiber.getCurrent()!).runInOneStep(resume))
-  },
-  protectStream: (work, options) =>
-    Stream.suspend(() => {
-      const route = trailOf(pool, options)
-      // Streams are not hedged, so the latest attempt is the one that is opening.
-      const stream = Stream.suspend(() => work(endpointOf(route, pool, Fiber.getCurrent()!)))
-      return protectStream(Effect.succeed({ host: calls, route }), stream, options)
-    })
-})
+export const runnerOf = (pool: Pool): FullBalancedRunner => {
+  const targetOf = (bind: Bind): Target => ({ enter: (_, call) => new Visit(pool, bind, call?.idempotent === true) })
+  // The user's function runs inside the attempt, where a throw is that attempt's defect.
+  const effects = targetOf((work: (at: unknown) => Effect.Effect<unknown>, at) => Effect.suspend(() => work(at)))
+  const streams = targetOf((work: (at: unknown) => Stream.Stream<unknown>, at) => Stream.suspend(() => work(at)))
+  const promises = targetOf((work: PromiseOptions<unknown, unknown, unknown>, at) => withEndpoint(work, () => at))
+  return {
+    tryPromise: (work, call) => run(promises, promiseBody, checkedPromise(work), call),
+    protect: (work, call) => run(effects, effectBody, work, call),
+    protectStream: (work, call) => protectStream(streams, work, call)
+  }
+}
 
 /** Makes a plain policy's promise of a balancer's. Only a function with a parameter for a signal gets one. */
 export const withEndpoint = <A, E>(

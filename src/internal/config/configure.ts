@@ -21,8 +21,7 @@ export const validate = (name: string, options: Options): Effect.Effect<Config, 
     if (Result.isFailure(decoded) || problems.length > 0) {
       return Effect.fail(new InvalidOptions({ policy: String(name), problems }))
     }
-    const { classify, hedge, retry } = decoded.success
-    return Effect.succeed({ ...decoded.success, classify, hedge, retry, options })
+    return Effect.succeed({ ...decoded.success, classify: decoded.success.classify, options })
   })
 
 /** `validate`, and a warning for each combination that cannot work as meant. */

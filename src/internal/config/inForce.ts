@@ -6,7 +6,6 @@ import type { SettingChange } from "../../Event.ts"
 import type { Setting, SettingsInForce } from "../../Snapshot.ts"
 import { millisOf, showMillis } from "../model/duration.ts"
 import { GrowthSchema } from "../sections/retry/backoff.ts"
-import { BudgetSchema } from "../options/call.ts"
 import { decodeOrThrow } from "../options/problems.ts"
 import { fieldsOf, isGroup, leafOf } from "../options/shape.ts"
 import { type Config, OptionsSchema } from "./Config.ts"
@@ -43,7 +42,7 @@ const describe = (config: Config): SettingsInForce => {
 /** Most of a config has the shape of its options. This puts back the parts that do not. */
 const inUsersTerms = (config: Config): Record<string, unknown> => {
   const { circuitBreaker: breaker, options, retry } = config
-  const { backoff = {}, budget = {} } = options.retry ?? {}
+  const { backoff = {}, budget } = options.retry ?? {}
   return {
     ...config,
     circuitBreaker: breaker && {
@@ -54,7 +53,7 @@ const inUsersTerms = (config: Config): Record<string, unknown> => {
     retry: retry && {
       ...retry,
       backoff: isGroup(backoff) ? decodeOrThrow("backoff", GrowthSchema, backoff) : backoff,
-      budget: budget && decodeOrThrow("budget", BudgetSchema, budget)
+      budget: budget === false ? budget : retry.budget
     }
   }
 }

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { InvalidOptions } from "../../Errors.ts"
 import type { Options } from "../../Options.ts"
-import { sectionsOf } from "../model/sections.ts"
+import { sectionsOf } from "./sections.ts"
 import { isGroup } from "../options/shape.ts"
 import { type Problem, show } from "../options/problems.ts"
 import { noteOrigin, type Origin } from "./sources.ts"

@@ -4,10 +4,10 @@ import { type Applicant, Blocked, type Gate } from "../runner/Gate.ts"
 import { Wait } from "../time/Wait.ts"
 import type { Core } from "../policy/Core.ts"
 
-/** One key's core, which is kept until `whenOver` is called. */
+/** One key's core, which is kept until `release` is called. */
 export interface Pinned {
   readonly host: Core
-  readonly whenOver: () => void
+  readonly release: () => void
 }
 
 /** What the lobby needs of its keyed policy. */
@@ -79,15 +79,9 @@ class Guest implements Gate<GuestWait | Guest> {
   }
 
   pin(): Pinned {
-    let isPinned = true
     this.calls++
     this.lobby.host.addWaiting(1)
-    const whenOver = (): void => {
-      if (!isPinned) return
-      isPinned = false
-      this.unpin()
-    }
-    return { host: this.core, whenOver }
+    return { host: this.core, release: () => this.unpin() }
   }
 
   admit(applicant: Applicant, held: GuestWait | Guest | undefined): Guest | Blocked<GuestWait | Guest> {
@@ -124,7 +118,7 @@ class Guest implements Gate<GuestWait | Guest> {
     const { guests, host } = this.lobby
     if (this.seat === undefined) host.addWaiting(-1)
     if (--this.calls > 0) return
-    if (this.seat !== undefined) return this.seat.whenOver()
+    if (this.seat !== undefined) return this.seat.release()
     guests.delete(this.key)
     host.drop(this.core)
   }

@@ -8,7 +8,7 @@ import type { Snapshot } from "../../KeyedPolicy.ts"
 import { KeyTable } from "../collections/KeyTable.ts"
 import type { Config } from "../config/Config.ts"
 import { changesBetween, settingsOf } from "../config/inForce.ts"
-import { GATES } from "../sections/all.ts"
+import { SECTION_KINDS } from "../sections/all.ts"
 import { BreakerGate } from "../sections/circuitBreaker/BreakerGate.ts"
 import { BulkheadGate } from "../sections/bulkhead/BulkheadGate.ts"
 import type { Gate } from "../runner/Gate.ts"
@@ -99,7 +99,7 @@ export class Members implements LobbyHost {
 
   makeCore(key: string, lastGate?: Gate): Core {
     const context = contextForKey(this.context, key)
-    const core = new Core(this.name, this.current, { context, identity: this.identity, gateKinds: GATES, lastGate })
+    const core = new Core(this.name, this.current, { context, identity: this.identity, kinds: SECTION_KINDS, lastGate })
     core.reporter.partOf(this.reporter)
     core.reporter.listen((decision) => {
       const keyed = { ...decision, key }
@@ -189,14 +189,11 @@ export class Members implements LobbyHost {
     const { lobby, table, timer } = this
     const entry = table.acquire(key, timer.now(), open)
     if (entry === undefined) return undefined
-    let isPinned = true
-    const whenOver = (): void => {
-      if (!isPinned) return
-      isPinned = false
+    const release = (): void => {
       table.release(entry, timer.now())
       if (lobby.queue.size > 0) lobby.serve()
     }
-    return { host: entry.value.core, whenOver }
+    return { host: entry.value.core, release }
   }
 
   private readonly open = (key: string): Member => this.memberOf(key, this.makeCore(key))

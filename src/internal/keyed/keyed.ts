@@ -4,23 +4,20 @@ import { dual } from "effect/Function"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import type { BulkheadFull, InvalidOptions, Unavailable } from "../../Errors.ts"
+import type { BulkheadFull, InvalidOptions } from "../../Errors.ts"
 import type { Circuit, KeyedPolicy, KeyOptions, Methods, ServiceClass } from "../../KeyedPolicy.ts"
 import type { Options, Section } from "../../Options.ts"
 import type * as Policy from "../../Policy.ts"
 import { configure } from "../config/configure.ts"
 import { checkOrder } from "../sections/circuitBreaker/orders.ts"
 import { decodeOrThrow } from "../options/problems.ts"
-import { Call } from "../runner/Call.ts"
-import { protectStream } from "../stream/stream.ts"
-import type { RunOptions } from "../runner/Terms.ts"
-import { Promised } from "../time/Promised.ts"
+import type { Target } from "../runner/Target.ts"
 import { type FullRunner, Handle } from "../policy/handle.ts"
 import type { Pinned } from "./Lobby.ts"
 import { KeysSchema, Members } from "./Members.ts"
 import { protectAll } from "../policy/protectAll.ts"
 import { declareService, throughService } from "../policy/service.ts"
-import { circuitOf } from "../policy/single.ts"
+import { circuitOf, runnerOf } from "../policy/single.ts"
 
 export const makeMembers = Effect.fnUntraced(function* (
   name: string,
@@ -40,7 +37,7 @@ export const makeMembers = Effect.fnUntraced(function* (
 /** The public face of a keyed policy. Test layers give a runner of their own for a key. */
 export const keyedOf = <S extends Section>(
   members: Members,
-  runner: (key: string) => FullRunner = (key) => runnerOf(members, key)
+  runner: (key: string) => FullRunner = (key) => runnerOf(targetOf(members, key))
 ): KeyedPolicy<S> =>
   // The config has the sections `S`, which the compiler cannot follow.
   Object.assign(new Handle(members), methodsOf<S, never>(runner), {
@@ -82,38 +79,16 @@ export const runnerFor = (policy: Policy.Any, key: string): FullRunner => {
   }
 }
 
-const runnerOf = (members: Members, key: string): FullRunner => ({
-  protect: (effect, call) => protectKey(members, key, effect, call),
-  tryPromise: (options, call) => protectKey(members, key, new Promised(options), call),
-  protectStream: (stream, call) => protectStream(pinning(members, key, call?.wait), stream, call)
+/** A call keeps its key pinned until none of its work is running. */
+const targetOf = (members: Members, key: string): Target => ({
+  enter: (caller, options) =>
+    members.pin(key, options?.wait) ?? { host: undefined, refusal: members.refuse(key, caller.cache.span) }
 })
 
-const protectKey = <A, E, R = never>(
-  members: Members,
-  key: string,
-  work: Effect.Effect<A, E, R> | Promised<A, E>,
-  options: RunOptions<A, E> | undefined
-): Effect.Effect<A, E | Unavailable, R> =>
-  Effect.suspend(() => {
-    let pinned: Pinned | undefined
-    let call: Call<unknown, unknown> | undefined
-    const run = Effect.withFiber((fiber) => {
-      pinned = members.pin(key, options?.wait)
-      if (pinned === undefined) return members.refuse(key, fiber.cache.span)
-      const made = new Call(pinned.host, fiber, work, options, pinned)
-      call = made as Call<unknown, unknown>
-      return made.run()
-    })
-    // A call that gets under way unpins the key itself, which for abandoned work is after it has returned.
-    return Effect.onExitPrimitive(run, (): undefined => {
-      if (!call?.terms.hasBegun) pinned?.whenOver()
-    })
-  })
-
 /** Must run where it cannot be interrupted, or the key could stay pinned. */
-const pinning = (members: Members, key: string, waits?: boolean): Effect.Effect<Pinned, BulkheadFull> =>
+const pinning = (members: Members, key: string): Effect.Effect<Pinned, BulkheadFull> =>
   Effect.withFiber((fiber) => {
-    const pinned = members.pin(key, waits)
+    const pinned = members.pin(key)
     return pinned === undefined ? members.refuse(key, fiber.cache.span) : Effect.succeed(pinned)
   })
 
@@ -122,7 +97,7 @@ const keyedCircuit = (members: Members): Circuit => {
     Effect.acquireUseRelease(
       pinning(members, key),
       ({ host }) => action(circuitOf(host)!),
-      ({ whenOver }) => Effect.sync(whenOver)
+      ({ release }) => Effect.sync(release)
     )
   return {
     // Checked first, so that a bad order adds no key.

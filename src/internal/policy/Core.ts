@@ -5,18 +5,18 @@ import type { SectionName } from "../../Options.ts"
 import type { CircuitState, FleetState, Snapshot } from "../../Snapshot.ts"
 import type { Config } from "../config/Config.ts"
 import { changesBetween, settingsOf } from "../config/inForce.ts"
-import type { BreakerGate } from "../sections/circuitBreaker/BreakerGate.ts"
-import type { Gate, GateHost, GateKind, SectionGate } from "../runner/Gate.ts"
-import { Budget, type BudgetConfig } from "../sections/retry/machines/Budget.ts"
+import { sectionsOf } from "../config/sections.ts"
 import type { Identity } from "../model/refusals.ts"
-import { sectionsOf } from "../model/sections.ts"
-import { BudgetSchema } from "../options/call.ts"
-import { decodeOrThrow } from "../options/problems.ts"
-import { HedgeDelay } from "../sections/hedge/HedgeDelay.ts"
-import type { Host } from "../runner/Host.ts"
+import { allGates } from "../runner/AllGates.ts"
+import type { Gate, GateKind, SectionGate } from "../runner/Gate.ts"
+import type { Plan } from "../runner/Plan.ts"
+import { type Draft, isGateKind, type RepeatSection, type SectionHost, type SectionKind } from "../runner/Section.ts"
+import type { Host, Place, Target } from "../runner/Target.ts"
+import type { BreakerGate } from "../sections/circuitBreaker/BreakerGate.ts"
 import type { Metered } from "../telemetry/metrics/series.ts"
 import { Reporter } from "../telemetry/Reporter.ts"
 import { Timer } from "../time/Timer.ts"
+import { LineGate } from "../waiting/LineGate.ts"
 
 /** What all the cores of one policy have in common. */
 export interface Surroundings {
@@ -27,8 +27,8 @@ export interface Surroundings {
 
 /** How a core is built, beyond its name and config. */
 export interface CoreOptions extends Surroundings {
-  /** It has those of these gates whose sections are in its config. A balancer leaves them all to its endpoints. */
-  readonly gateKinds: ReadonlyArray<GateKind>
+  /** It has those of these sections that are in its config. A balancer leaves the gates to its endpoints. */
+  readonly kinds: ReadonlyArray<SectionKind>
   /** Passed after the gates of the policy's sections. */
   readonly lastGate?: Gate | undefined
   /** Applied to every config, for a kind of policy with defaults of its own. */
@@ -42,7 +42,7 @@ interface Membership {
 }
 
 /** A policy's state: a gate for each section that has one, and what its calls share. The sections never change. */
-export class Core implements Host, GateHost, Metered {
+export class Core implements Target, Place, Host, SectionHost, Metered {
   readonly kind = "single"
   readonly name: string
   readonly identity: Identity
@@ -51,16 +51,16 @@ export class Core implements Host, GateHost, Metered {
   readonly sections: ReadonlyArray<SectionName>
   readonly gateKinds: ReadonlyArray<GateKind>
   readonly gates: ReadonlyArray<Gate>
-  readonly hasSlots: boolean
-  readonly budget: Budget | undefined
-  readonly hedgeDelay: HedgeDelay | undefined
+  plan: Plan
   private current: Config
   private readonly adjust: CoreOptions["adjust"]
   /** One for each of `gateKinds`. */
   private readonly sectionGates: ReadonlyArray<SectionGate>
+  private readonly repeats: ReadonlyArray<readonly [SectionName, RepeatSection]>
+  private readonly waitingGate: LineGate
   private membership: Membership | undefined = undefined
 
-  constructor(name: string, given: Config, { adjust, context, gateKinds, identity, lastGate }: CoreOptions) {
+  constructor(name: string, given: Config, { adjust, context, identity, kinds, lastGate }: CoreOptions) {
     const config = adjust?.(given) ?? given
     this.name = name
     this.identity = identity
@@ -69,12 +69,24 @@ export class Core implements Host, GateHost, Metered {
     this.timer = Timer.of(context)
     this.reporter = new Reporter(name, context, this.timer)
     this.sections = sectionsOf(config.options)
-    this.gateKinds = gateKinds.filter(({ section }) => config[section] !== undefined)
+    const own = kinds.filter(({ section }) => config[section] !== undefined)
+    this.gateKinds = own.filter(isGateKind)
     this.sectionGates = this.gateKinds.map((Kind) => new Kind(config[Kind.section] as never, this))
     this.gates = lastGate === undefined ? this.sectionGates : [...this.sectionGates, lastGate]
-    this.hasSlots = this.gates.some((gate) => gate.hasSlots)
-    this.budget = (config.retry ?? config.hedge) && new Budget(budgetOf(config))
-    this.hedgeDelay = config.hedge && new HedgeDelay(this.reporter.attemptLatency, this.timer)
+    this.repeats = own.flatMap((Kind) =>
+      isGateKind(Kind) ? [] : [[Kind.section, new Kind(config[Kind.section] as never, this)] as const]
+    )
+    const gate = allGates(this.gates)
+    this.waitingGate = new LineGate(gate)
+    this.plan = this.planFor(config, gate)
+  }
+
+  get host(): Host {
+    return this
+  }
+
+  enter(): Place {
+    return this
   }
 
   get config(): Config {
@@ -105,7 +117,7 @@ export class Core implements Host, GateHost, Metered {
   reconfigure(given: Config): void {
     const before = this.current
     const config = (this.current = this.adjust?.(given) ?? given)
-    if (this.budget) this.budget.config = budgetOf(config)
+    this.plan = this.planFor(config, this.plan.gate)
     for (const kind of this.gateKinds) this.gate(kind)!.configure(config[kind.section], this.timer.now())
     this.report({ _tag: "Reconfigured", changes: changesBetween(before, config) }, undefined)
   }
@@ -115,7 +127,8 @@ export class Core implements Host, GateHost, Metered {
   }
 
   snapshot(): Snapshot {
-    const { budget, fleet, name, reporter } = this
+    const { fleet, name, reporter } = this
+    const { budget } = this.plan
     return {
       name,
       ...reporter.counts(),
@@ -137,6 +150,7 @@ export class Core implements Host, GateHost, Metered {
 
   report(decision: Decision, span: Tracer.AnySpan | undefined): void {
     this.reporter.report(decision, span)
+    if (decision._tag === "StateChanged" || decision._tag === "Reconfigured") this.waitingGate.wake()
   }
 
   recordQueueTime(millis: number, now: number): void {
@@ -146,7 +160,11 @@ export class Core implements Host, GateHost, Metered {
   circuitMoved(to: CircuitState, now: number): void {
     for (const gate of this.sectionGates) gate.circuitMoved?.(to, now)
   }
-}
 
-/** Hedges are paid from the retry budget, even in a policy with no `retry`. */
-const budgetOf = ({ retry }: Config): BudgetConfig => retry?.budget ?? decodeOrThrow("budget", BudgetSchema, {})
+  private planFor(config: Config, gate: Gate | undefined): Plan {
+    const { waitingGate } = this
+    const plan: Draft = { config, gate, waitingGate, series: undefined, parallel: undefined, budget: undefined }
+    for (const [name, section] of this.repeats) section.addTo(plan, config[name])
+    return plan
+  }
+}

@@ -1,7 +1,7 @@
 /** Protects the members of an object that a table names. */
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import type { RunOptions } from "../runner/Terms.ts"
+import type { RunOptions } from "../runner/RunOptions.ts"
 import type { Runner } from "./handle.ts"
 
 type Method = (...args: Array<unknown>) => unknown

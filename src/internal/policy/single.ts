@@ -8,12 +8,14 @@ import type { Options, Section } from "../../Options.ts"
 import type { Circuit, Methods, Policy, ServiceClass } from "../../Policy.ts"
 import type { Snapshot } from "../../Snapshot.ts"
 import { configure } from "../config/configure.ts"
-import type { GateKind } from "../runner/Gate.ts"
+import type { SectionKind } from "../runner/Section.ts"
 import { checkOrder } from "../sections/circuitBreaker/orders.ts"
-import { protect, protectPromise } from "../runner/Call.ts"
+import { effectBody } from "../runner/bodies.ts"
+import { run } from "../runner/Call.ts"
+import { checkedPromise, promiseBody } from "../runner/promiseBody.ts"
+import type { Target } from "../runner/Target.ts"
 import { protectStream } from "../stream/stream.ts"
 import { registerMetrics } from "../telemetry/metrics/register.ts"
-import { Promised } from "../time/Promised.ts"
 import { awaitLingering } from "./closing.ts"
 import { Core, type CoreOptions } from "./Core.ts"
 import { type FullRunner, Handle, untyped } from "./handle.ts"
@@ -24,7 +26,7 @@ import { declareService, throughService } from "./service.ts"
 export const makeCore = (
   name: string,
   options: Options,
-  more: Pick<CoreOptions, "adjust" | "gateKinds" | "lastGate"> & { readonly serviceKey?: string | undefined }
+  more: Pick<CoreOptions, "adjust" | "kinds" | "lastGate"> & { readonly serviceKey?: string | undefined }
 ): Effect.Effect<Core, InvalidOptions, Scope.Scope> =>
   Effect.gen(function* () {
     const config = yield* configure(name, options)
@@ -45,17 +47,17 @@ export const makeCore = (
 export const makePolicy = <S extends Section>(
   name: string,
   options: Options,
-  gateKinds: ReadonlyArray<GateKind>
+  kinds: ReadonlyArray<SectionKind>
 ): Effect.Effect<Policy<S>, never, Scope.Scope> =>
-  Effect.map(Effect.orDie(makeCore(name, options, { gateKinds })), (core) => policyOf<S>(core))
+  Effect.map(Effect.orDie(makeCore(name, options, { kinds })), (core) => policyOf<S>(core))
 
 export const makeService = <Self, Name extends string, S extends Section>(
   name: Name,
   options: Options,
-  gateKinds: ReadonlyArray<GateKind>
+  kinds: ReadonlyArray<SectionKind>
 ): ServiceClass<Self, Name, S> => {
   const service = declareService<Self, Name, Policy<S>>("Policy", name, options, (options, serviceKey) =>
-    Effect.map(makeCore(name, options, { gateKinds, serviceKey }), (core) => policyOf<S>(core))
+    Effect.map(makeCore(name, options, { kinds, serviceKey }), (core) => policyOf<S>(core))
   )
   return Object.assign(service, methodsOf<S, Self>(throughService(service, untyped)))
 }
@@ -87,10 +89,10 @@ export const circuitOf = (core: Core): Circuit | undefined => {
   )
 }
 
-const runnerOf = (core: Core): FullRunner => ({
-  tryPromise: (options, call) => protectPromise(core, new Promised(options), call),
-  protect: (effect, call) => protect(core, effect, call),
-  protectStream: (stream, call) => protectStream(Effect.succeed({ host: core }), stream, call)
+export const runnerOf = (target: Target): FullRunner => ({
+  tryPromise: (work, call) => run(target, promiseBody, checkedPromise(work), call),
+  protect: (work, call) => run(target, effectBody, work, call),
+  protectStream: (work, call) => protectStream(target, work, call)
 })
 
 const methodsOf = <S extends Section, Needs>(runner: FullRunner): Methods<S, Needs> => ({

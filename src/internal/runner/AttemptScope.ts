@@ -2,50 +2,51 @@ import type * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 
-/** Never used. A scope that is written back to look like this one holds nothing. */
+type State = Scope.Scope["state"]
+
+/** Never used. It lends its brand and its empty state. */
 const UNUSED = Scope.makeUnsafe()
 
 /**
  * The scope of an attempt that may be thrown away: a fork of the caller's, which exists only while it holds something.
- * A fork for every attempt would stay in a long-lived scope for good, and Effect cannot be asked whether one is empty.
- * So the work gets a proxy, which forks when it is first written to, however late.
+ * A fork for every attempt would stay in a long-lived scope for good. So this one forks when its state is first set,
+ * however late that is.
  */
-export class AttemptScope implements ProxyHandler<Scope.Scope> {
-  readonly scope: Scope.Scope = new Proxy(UNUSED, this)
-  private readonly parent: Scope.Scope
+export class AttemptScope {
+  private readonly callers: Scope.Scope
   private fork: Scope.Closeable | undefined = undefined
   private closedWith: Exit.Exit<unknown, unknown> | undefined = undefined
 
-  constructor(parent: Scope.Scope) {
-    this.parent = parent
+  static {
+    Object.setPrototypeOf(this.prototype, UNUSED)
+  }
+
+  constructor(callers: Scope.Scope) {
+    this.callers = callers
+  }
+
+  get strategy(): Scope.Scope["strategy"] {
+    return this.callers.strategy
+  }
+
+  get state(): State {
+    const { callers, closedWith, fork } = this
+    if (fork !== undefined) return fork.state
+    if (callers.state._tag === "Closed") return callers.state
+    return closedWith === undefined ? UNUSED.state : { _tag: "Closed", exit: closedWith }
+  }
+
+  set state(state: State) {
+    const fork = this.fork ?? Scope.forkUnsafe(this.callers, this.strategy)
+    fork.state = state
+    this.fork = state._tag === "Empty" ? undefined : fork
+    // Closing the empty fork takes it out of the caller's scope.
+    if (this.fork === undefined) void Scope.closeUnsafe(fork, Exit.void)
   }
 
   /** Returns nothing if there was nothing to release. */
   close(exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> | undefined {
     this.closedWith ??= exit
     return this.fork && Scope.closeUnsafe(this.fork, exit)
-  }
-
-  get(_: Scope.Scope, property: keyof Scope.Scope): unknown {
-    if (this.fork !== undefined) return this.fork[property]
-    const fork = this.newFork()
-    const value = fork[property]
-    void Scope.closeUnsafe(fork, Exit.void)
-    return value
-  }
-
-  set(_: Scope.Scope, property: keyof Scope.Scope, value: unknown): boolean {
-    const fork = this.fork ?? this.newFork()
-    const isEmptyAgain = value === UNUSED[property]
-    Reflect.set(fork, property, value)
-    if (isEmptyAgain) void Scope.closeUnsafe(fork, Exit.void)
-    this.fork = isEmptyAgain ? undefined : fork
-    return true
-  }
-
-  private newFork(): Scope.Closeable {
-    const fork = Scope.forkUnsafe(this.parent, this.parent.strategy)
-    if (this.closedWith !== undefined) void Scope.closeUnsafe(fork, this.closedWith)
-    return fork
   }
 }

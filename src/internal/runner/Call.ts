@@ -1,348 +1,299 @@
-import type * as Duration from "effect/Duration"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Fiber from "effect/Fiber"
-import { isRefusal, type Unavailable } from "../../Errors.ts"
+import type * as Fiber from "effect/Fiber"
+import type * as Scope from "effect/Scope"
+import type * as Tracer from "effect/Tracer"
+import { isRefusal } from "../../Errors.ts"
+import type { Decision } from "../../Event.ts"
+import type { Classify } from "../../Options.ts"
 import type { Outcome } from "../../Snapshot.ts"
-import type { Blocked } from "./Gate.ts"
-import { withInterruption } from "../model/interruption.ts"
-import type { Ending } from "../model/Ending.ts"
-import { markGivenUp } from "../model/errors.ts"
-import { CurrentGivingUpListener } from "../model/givingUp.ts"
-import { failureOf, findCause } from "../model/verdict/causes.ts"
-import type { Judgement } from "../model/verdict/Judgement.ts"
-import { isPromised, type Promised } from "../time/Promised.ts"
-import { Admission } from "./Admission.ts"
+import { CurrentRank } from "../model/priority.ts"
+import { OptionalScope } from "../model/scopedContext.ts"
+import type { Rules, Usual } from "../model/verdict/judge.ts"
+import type { WallClock } from "../model/verdict/Judgement.ts"
+import { CurrentTold, type Told } from "../model/verdict/Told.ts"
+import { type Enclosing, enclosingOf, isAdmitted } from "../time/Enclosing.ts"
+import { PlatformRequest } from "../time/PlatformRequest.ts"
+import { IS_PER_REQUEST } from "../time/sources.ts"
+import type { LostTime } from "../time/Stalls.ts"
+import type { Waiter } from "../time/Work.ts"
 import { Attempt } from "./Attempt.ts"
-import { discardAll } from "./discard.ts"
-import type { Host } from "./Host.ts"
-import { Race } from "../sections/hedge/Race.ts"
-import { Retries } from "../sections/retry/Retries.ts"
-import { type Extras, type RunOptions, Terms } from "./Terms.ts"
-import { WaitingAdmission } from "./WaitingAdmission.ts"
+import { type Body, endOnCallersFiber } from "./bodies.ts"
+import type { Gate } from "./Gate.ts"
+import { InTransaction } from "./InTransaction.ts"
+import { outcomeOf, stopAll, tellIfGivenUp } from "./leaving.ts"
+import type { Parallel, Plan, Result, Series } from "./Plan.ts"
+import { type AnyOptions, checkedActualCost, checkedCost, checkedTags, checkedTimeout } from "./RunOptions.ts"
+import type { Host, Place, Target } from "./Target.ts"
 
-type Result<A, E> = Effect.Effect<A, E | Unavailable>
+export type Resume<A, E> = (next: Result<A, E>) => void
 
-/** Gives each attempt its effect. The effect's requirements are in the caller's context. */
-type MakeWork<A, E> = (attempt: Attempt<A, E>) => Effect.Effect<A, E, unknown>
+/** Runs work under a policy. The call is made only once its exit handler is in place, so that nothing it takes is lost. */
+export const run = <A, E>(target: Target, body: Body, work: unknown, options: AnyOptions | undefined): Result<A, E> =>
+  Effect.withFiber((caller) => {
+    let place: Place | undefined
+    let call: Call<A, E> | undefined
+    const begin = (resume: Resume<A, E>): void => {
+      const entered = target.enter(caller, options)
+      if (entered.host === undefined) return resume(entered.refusal)
+      place = entered
+      const now = place.host.timer.now()
+      call = new Call(place, body, work, body.optionsFor?.(place.host, options) ?? options, caller, now)
+      call.round(resume, now)
+    }
+    return Effect.onExitPrimitive(Effect.callback(begin), (exit) => {
+      // With bad options there is a place and no call.
+      if (call === undefined) place?.release?.()
+      return call?.leave(exit)
+    })
+  })
 
-const OUTCOMES: Readonly<Record<Ending, Outcome>> = {
-  success: "success",
-  ignored: "ignored",
-  refused: "ignored",
-  failure: "failure",
-  overload: "failure",
-  timeout: "failure",
-  ownFault: "failure",
-  defect: "failure",
-  cancelled: "cancelled"
-}
-
-const hasRefusal = (error: unknown): boolean => findCause(error, isRefusal) !== undefined
-
-/** Runs an effect under a policy. */
-export const protect = <A, E, R>(
-  host: Host,
-  effect: Effect.Effect<A, E, R>,
-  options: RunOptions<A, E> | undefined
-): Effect.Effect<A, E | Unavailable, R> =>
-  host.config.timeout.duration === Infinity
-    ? Effect.withFiber((fiber) => new Call(host, fiber, effect, options).run())
-    : Effect.callback<A, E | Unavailable, R>((resume) =>
-        new Call(host, Fiber.getCurrent()!, effect, options).runInOneStep(resume)
-      )
-
-/** Runs a promise under a policy. */
-export const protectPromise = <A, E>(
-  host: Host,
-  work: Promised<A, E>,
-  options: RunOptions<A, E> | undefined
-): Effect.Effect<A, E | Unavailable> =>
-  Effect.callback((resume) => new Call(host, Fiber.getCurrent()!, work, options).runInOneStep(resume))
-
-/**
- * One use of a policy: rounds of attempts, until one's result is the caller's. A round is an attempt and its hedges.
- * Each Effect combinator costs as much as all the gates together, so a first success meets as few as it can.
- */
-export class Call<A, E> {
-  readonly terms: Terms
+/** One use of a policy: rounds of attempts, until one's result is the caller's. */
+export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
+  readonly place: Place
+  readonly host: Host
+  readonly plan: Plan
+  readonly body: Body
+  readonly options: AnyOptions | undefined
+  readonly caller: Fiber.Fiber<unknown, unknown>
+  /** The caller's, as the call began. */
+  readonly context: Context.Context<never>
+  readonly span: Tracer.AnySpan | undefined
+  readonly enclosing: Enclosing
+  readonly scope: Scope.Scope | undefined
+  readonly gate: Gate | undefined
+  readonly cost: number
+  readonly timeout: number
+  readonly deadlineAt: number
+  /** Whether a round may follow a failed one. If the call is not idempotent, that takes a verdict of `notApplied`. */
+  readonly inSeries: boolean
+  readonly inParallel: boolean
+  /** Whether the work runs apart from the caller's fiber. Only a time limit, a second attempt beside it or a promise needs that. */
+  readonly forks: boolean
+  /** Set if the call could be repeated, and is made inside an SQL transaction. */
+  readonly transaction: InTransaction | undefined
+  readonly request: PlatformRequest | undefined
+  /** The first attempt of the round that is at the gates or running. */
+  attempt: Attempt<A, E> | undefined = undefined
   /** The attempt whose result the caller gets unless a later one replaces it. */
-  private best: Attempt<A, E> | undefined = undefined
-  /** The latest attempt, if its result was put aside for an earlier one's. */
-  private passedOver: Attempt<A, E> | undefined = undefined
-  private readonly work: Effect.Effect<A, E, unknown> | MakeWork<A, E> | Promised<A, E>
-  private isCounted = false
-  private hasExitHandler = false
-  private hasLeft = false
-  private resume: ((result: Result<A, E>) => void) | undefined = undefined
-  /** What `leave` may have to stop: an attempt at the gates, one whose round is not over, and its hedges. */
-  private admission: Admission | undefined = undefined
-  private running: Attempt<A, E> | undefined = undefined
-  private race: Race<A, E> | undefined = undefined
-  private waitingFiber: Fiber.Fiber<void> | undefined = undefined
-  private retries: Retries | undefined = undefined
-  /** The error that turned the call away before anything started. */
-  private turnedAwayBy: unknown = undefined
+  best: Attempt<A, E> | undefined = undefined
+  /** How many have started. */
+  attempts = 0
+  /** No attempt may start before this, because an earlier one was told to wait. */
+  notBefore: number | undefined = undefined
+  series: Series<A, E> | undefined = undefined
+  parallel: Parallel<A, E> | undefined = undefined
+  resume: Resume<A, E> | undefined = undefined
+  private readonly work: unknown
+  private hasEnded = false
+  /** One for the caller, and one for each attempt that has started and not finished. */
+  private holds = 1
+  private knownRank: number | undefined = undefined
 
   constructor(
-    host: Host,
+    place: Place,
+    body: Body,
+    work: unknown,
+    options: AnyOptions | undefined,
     caller: Fiber.Fiber<unknown, unknown>,
-    work: Effect.Effect<A, E, unknown> | MakeWork<A, E> | Promised<A, E>,
-    options: RunOptions<A, E> | undefined,
-    extras?: Extras
+    now: number
   ) {
-    this.terms = new Terms(host, caller, options, extras, isPromised(work) ? work : undefined)
+    const { host } = place
+    const { name, plan } = host
+    const { config } = plan
+    this.place = place
+    this.host = host
+    this.plan = plan
+    this.body = body
     this.work = work
+    this.options = options
+    this.caller = caller
+    this.context = caller.context
+    this.span = caller.cache.span
+    this.enclosing = enclosingOf(caller)
+    this.cost = options?.cost === undefined ? 0 : checkedCost(name, config, options.cost)
+    this.timeout =
+      options?.timeout === undefined ? config.timeout.duration : checkedTimeout(name, config, options.timeout)
+    const { deadline, isIdempotent } = this
+    this.deadlineAt = deadline === Infinity ? deadline : now + deadline
+    // Work that has passed the gates for this call holds a slot, which the call must not queue for.
+    this.gate = isAdmitted(this.enclosing, host) ? undefined : options?.wait === true ? plan.waitingGate : plan.gate
+
+    const mayBeUnapplied = (this.classify ?? this.usual) !== undefined && options?.runsOnce !== true
+    const mayOverlap = isIdempotent && plan.parallel !== undefined && options!.hedge !== false
+    this.inSeries = plan.series !== undefined && (isIdempotent || mayBeUnapplied)
+    this.transaction = (this.inSeries || mayOverlap) && body.isEffect ? InTransaction.of(caller) : undefined
+    // A second attempt could start before anyone knows whether the first runs a statement.
+    this.inParallel = mayOverlap && this.transaction === undefined
+    this.forks = !body.isEffect || this.inParallel || this.timeout !== Infinity || deadline !== Infinity
+    this.scope = (this.forks || this.inSeries) && body.isEffect ? caller.getRef(OptionalScope) : undefined
+
+    host.reporter.inFlight++
+    this.request = IS_PER_REQUEST ? new PlatformRequest(host.timer) : undefined
+    this.request?.onGone(this.vanish.bind(this))
   }
 
-  /** For the caller's fiber. Nothing is taken until the result runs, by when its exit handler is in place. */
-  run(): Result<A, E> {
-    return this.withExitHandler(this.round(undefined))
+  /** The loop: ask the gates, run the work, and in `afterRound` decide whether to go again. */
+  round(resume: Resume<A, E>, now: number): void {
+    const attempt = (this.attempt ??= this.newAttempt(true))
+    const blocked = attempt.ask(now)
+    if (blocked?.wait !== undefined) return resume(Effect.andThen(blocked.wait, this.nextRound()))
+    if (blocked !== undefined) return resume(this.turnedAway(blocked.error))
+    if (this.series === undefined) this.plan.budget?.deposit(now, attempt)
+    const prelude = this.series?.starting(attempt)
+    if (this.inParallel) return (this.parallel ??= this.plan.parallel!(this)).run(attempt, resume, prelude)
+    this.resume = resume
+    this.start(attempt, this, prelude)
   }
 
-  /** `run` as the body of an `Effect.callback`. Most calls end with their first attempt, and then need no other step. */
-  runInOneStep(resume: (result: Result<A, E>) => void): Effect.Effect<void> | undefined {
-    if (!this.terms.forks || this.terms.waits) {
-      resume(this.run())
-      return undefined
-    }
-    this.forkRound(undefined, resume)
-    return this.hasLeft ? undefined : Effect.suspend(this.leaveInterrupted.bind(this))
+  nextRound(): Result<A, E> {
+    return Effect.callback((resume) => this.round(resume, this.host.timer.now()))
   }
 
-  /** Counts the call as ended. A stream that has opened does this itself, when it closes. */
-  count(outcome: Outcome | undefined): void {
-    const { reporter } = this.terms.host
-    if (this.isCounted) return
-    this.isCounted = true
+  newAttempt(mayWait: boolean): Attempt<A, E> {
+    return this.body.newAttempt?.(this, mayWait) ?? new Attempt(this, mayWait)
+  }
+
+  /** Starts the work of an attempt that is through the gates. */
+  start(attempt: Attempt<A, E>, waiter: Waiter<Attempt<A, E>>, prelude: Effect.Effect<void> | undefined): void {
+    const work = this.place.workFor?.(this.work as never, this.caller) ?? this.work
+    if (this.forks) attempt.waiter = waiter
+    this.body.start(attempt, work as never, prelude)
+  }
+
+  workIsOver(attempt: Attempt<A, E>): void {
+    this.resume!(this.afterRound(attempt))
+  }
+
+  /** Gives the caller's result, or the pause and the round that follow. */
+  afterRound(attempt: Attempt<A, E>): Result<A, E> {
+    this.attempt = undefined
+    if (this.inSeries && attempt.judgement.retry) this.series ??= this.plan.series!(this)
+    return this.series === undefined ? (this.best = attempt).result() : this.series.after(attempt)
+  }
+
+  /** The one way out. It runs however the call ends, and stops whatever of it is still going on. */
+  leave(exit: Exit.Exit<A, unknown>): Effect.Effect<void, E> | undefined {
+    if (this.attempt?.state === "waiting") {
+      this.attempt.withdraw(undefined)
+      this.attempt = undefined
+    } else if (this.attempt?.state === "running" && !this.forks)
+      endOnCallersFiber(this.attempt, exit as Exit.Exit<A, E>)
+    const stopping = stopAll(this, exit)
+    return stopping === undefined ? this.returned(exit) : Effect.onExitPrimitive(stopping, () => this.returned(exit))
+  }
+
+  /** Counts the call as ended, once. A refused one has no outcome. */
+  end(outcome: Outcome | undefined): void {
+    const { reporter } = this.host
+    if (this.hasEnded) return
+    this.hasEnded = true
     reporter.inFlight--
     if (outcome !== undefined) reporter.countCall(outcome)
   }
 
-  outcomeOf(attempt: Attempt<A, E>, exit: Exit.Exit<unknown, unknown>): Outcome {
-    return exit._tag === "Failure" && Exit.hasInterrupts(exit) ? "cancelled" : OUTCOMES[attempt.judgement.ending]
+  attemptStarted(): void {
+    this.attempts++
+    this.holds++
+    this.host.reporter.totals.attempts++
   }
 
-  workIsOver(attempt: Attempt<A, E>): void {
-    this.resumeWith(this.afterRound(attempt))
+  /** The caller has gone on, or an attempt has finished. */
+  letGo(): void {
+    if (--this.holds !== 0) return
+    this.request?.close()
+    this.place.release?.()
   }
 
-  /** What went wrong in the round before a retry. */
-  private get failure(): unknown {
-    return this.retries!.failure
+  holdBackUntil(time: number): void {
+    this.notBefore = Math.max(this.notBefore ?? time, time)
   }
 
-  private withExitHandler(next: Result<A, E>): Result<A, E> {
-    this.hasExitHandler = true
-    return Effect.onExitPrimitive(next, this.leave.bind(this))
+  /** What a value, or an element of a stream, says that its attempt really cost. */
+  actualCostOf(value: unknown): number | undefined {
+    const read = this.options?.actualCost
+    return read && checkedActualCost(this.host.name, read.bind(undefined, value as never), this.context)
   }
 
-  /** Wakes the caller of a forked round. After `runInOneStep`, it also adds the exit handler if the call goes on. */
-  private resumeWith(next: Result<A, E>): void {
-    const resume = this.resume!
-    if (this.hasExitHandler) return resume(next)
-    if (next === this.best?.exit || Exit.isExit(next)) {
-      // The first attempt has cleaned up after itself, so there is nothing to wait for.
-      this.end(next as Exit.Exit<A, unknown>)
-      return resume(next)
+  report(decision: Decision): void {
+    this.host.reporter.report(decision, this.span)
+  }
+
+  /** Attempts that have started and not finished, while the caller is there. */
+  get unfinished(): number {
+    return this.holds - 1
+  }
+
+  get repeats(): boolean {
+    return this.inSeries || this.inParallel
+  }
+
+  get isIdempotent(): boolean {
+    return this.options?.idempotent === true && this.options.runsOnce !== true
+  }
+
+  get waits(): boolean {
+    return this.options?.wait === true && this.gate !== undefined
+  }
+
+  get deadline(): number {
+    return this.options?.ownDeadline ?? this.plan.config.deadline
+  }
+
+  /** Looked up only if a gate asks. */
+  get rank(): number {
+    return (this.knownRank ??= Context.get(this.context, CurrentRank))
+  }
+
+  /** Counts the time that is not the work's fault: this process's stalls or, for local work, a slow caller. */
+  get stalls(): LostTime | undefined {
+    return this.options?.isLocal ? this.options.lostTime : this.host.timer.stalls
+  }
+
+  get classify(): Classify<never, never> | undefined {
+    return this.options?.classify ?? this.plan.config.classify
+  }
+
+  get usual(): Usual | undefined {
+    return this.options?.usual
+  }
+
+  get expected(): ReadonlyArray<string> | undefined {
+    const [own, policys] = [this.options?.expected, this.plan.config.expected]
+    return own === undefined ? policys : [...checkedTags(this.host.name, own), ...(policys ?? [])]
+  }
+
+  get told(): Told | undefined {
+    return Context.get(this.context, CurrentTold)
+  }
+
+  get clock(): WallClock {
+    return this.host.timer.clock
+  }
+
+  private turnedAway(error: unknown): Result<A, E> {
+    this.attempt = undefined
+    if (this.series !== undefined) return this.series.turnedAway(error)
+    this.end(isRefusal(error) ? undefined : "failure")
+    return Exit.fail(error as E)
+  }
+
+  private returned(exit: Exit.Exit<A, unknown>): undefined {
+    const attempt = this.attempt ?? this.best
+    // A stream that has opened ends the call when it closes.
+    if (attempt?.isOpen !== true) {
+      const outcome = attempt === undefined ? "cancelled" : outcomeOf(attempt, exit)
+      this.end(outcome)
+      if (outcome === "failure") tellIfGivenUp(attempt!, exit)
     }
-    // An interruption can land before the handler is in place. That is rare, and the fiber's end is soon enough.
-    const { caller } = this.terms
-    const stopWatching = caller.addObserver((exit) => {
-      const cleanUp = this.leave(exit as Exit.Exit<A, E>)
-      if (cleanUp !== undefined) Effect.runForkWith(caller.context)(cleanUp)
-    })
-    resume(this.withExitHandler(Effect.andThen(Effect.sync(stopWatching), next)))
+    this.letGo()
   }
 
-  /**
-   * Waits at a gate for a call that has no exit handler yet. The caller stays in its `Effect.callback`, which cleans up:
-   * if it left, an interruption could land before the next step, and the call would keep its place in the queue.
-   */
-  private waitOnOwnFiber(wait: Effect.Effect<void>, resume: (result: Result<A, E>) => void): void {
-    const fiber = Effect.runForkWith(this.terms.caller.context)(wait)
-    if (fiber.pollUnsafe() !== undefined) return this.forkRound(undefined, resume)
-    this.waitingFiber = fiber
-    fiber.addObserver(() => resume(this.run()))
-  }
-
-  /** Also runs when the work's own result is an interruption, by when the call has left. */
-  private leaveInterrupted(): Effect.Effect<void> {
-    return this.hasLeft ? Effect.void : withInterruption((exit) => this.leave(exit))
-  }
-
-  /** `delay` is the pause that came before a retry. */
-  private round(delay: Duration.Duration | undefined): Result<A, E> {
-    if (this.terms.forks) return Effect.callback((resume) => this.forkRound(delay, resume))
-    return Effect.suspend(() => this.inlineRound(delay))
-  }
-
-  /** A round whose attempts each have a fiber of their own. */
-  private forkRound(delay: Duration.Duration | undefined, resume: (result: Result<A, E>) => void): void {
-    const { terms } = this
-    const now = terms.host.timer.now()
-    const blocked = this.ask(now)
-    this.resume = resume
-    if (blocked !== undefined) {
-      if (blocked.wait !== undefined && !this.hasExitHandler) return this.waitOnOwnFiber(blocked.wait, resume)
-      return this.resumeWith(this.whenBlocked(blocked, delay))
-    }
-    const attempt = this.beginRound(delay, now)
-    if (!terms.hedges) return this.start(attempt, this)
-    this.race ??= new Race(terms, this)
-    this.race.run(attempt, this.resumeWith.bind(this))
-  }
-
-  /** A round with no time limit and no hedge, which runs on the caller's fiber. */
-  private inlineRound(delay: Duration.Duration | undefined): Result<A, E> {
-    const now = this.terms.host.timer.now()
-    const blocked = this.ask(now)
-    if (blocked !== undefined) return this.whenBlocked(blocked, delay)
-    const attempt = this.beginRound(delay, now)
-    attempt.enterCaller()
-    if (!this.terms.retries) return this.effectOf(attempt)
-    // When the caller is interrupted, Effect skips `matchCauseEffect`. An exit handler still sees the whole cause.
-    const ended = Effect.onExitPrimitive(this.effectOf(attempt), (exit) => {
-      attempt.leaveCaller(exit)
-      return attempt.untilStopped()
-    })
-    const next = (): Result<A, E> => this.afterRound(attempt)
-    return Effect.matchCauseEffect(ended, { onSuccess: next, onFailure: next })
-  }
-
-  private ask(now: number): Blocked<unknown> | undefined {
-    const { terms } = this
-    if (!terms.hasBegun) {
-      terms.host.reporter.inFlight++
-      terms.begin(now)
-      terms.request?.onGone(() => this.count("cancelled"))
-    }
-    this.admission ??= terms.waits
-      ? new WaitingAdmission(terms, { isRetry: this.terms.attempts > 0 })
-      : new Admission(terms, true)
-    return this.admission.ask(now)
-  }
-
-  private whenBlocked({ error, wait }: Blocked<unknown>, delay: Duration.Duration | undefined): Result<A, E> {
-    if (wait !== undefined) return Effect.flatMap(wait, () => this.round(delay))
-    this.admission = undefined
-    if (this.best === undefined) return Effect.fail((this.turnedAwayBy = error) as E | Unavailable)
-    // A refusal would claim that nothing ran.
-    this.terms.report({ _tag: "RetrySkipped", reason: isRefusal(error) ? "refused" : "deadline", error: this.failure })
-    return this.resultOf(this.best)
-  }
-
-  private beginRound(delay: Duration.Duration | undefined, now: number): Attempt<A, E> {
-    const attempt = (this.running = this.begin(this.admission!, now))
-    this.admission = undefined
-    if (delay === undefined) this.terms.host.budget?.deposit(now)
-    else this.terms.report({ _tag: "Retried", attempt: attempt.number, delay, error: this.failure })
-    return attempt
-  }
-
-  beginHedge(now: number): Attempt<A, E> | undefined {
-    const admission = new Admission(this.terms, false)
-    if (admission.ask(now) === undefined) return this.begin(admission, now)
-    admission.withdraw(undefined)
-    return undefined
-  }
-
-  private begin(admission: Admission, now: number): Attempt<A, E> {
-    this.terms.host.reporter.totals.attempts++
-    return new Attempt(this.terms, admission, ++this.terms.attempts, now)
-  }
-
-  start(attempt: Attempt<A, E>, waiter: Call<A, E> | Race<A, E>): void {
-    if (this.terms.promised === undefined) attempt.start(this.effectOf(attempt), waiter)
-    else attempt.follow(this.work as Promised<A, E>, waiter)
-  }
-
-  private effectOf(attempt: Attempt<A, E>): Effect.Effect<A, E> {
-    const { best, work } = this
-    const { extras } = this.terms
-    // `typeof` cannot tell an effect from a function that makes one, since a service class is both.
-    const own = (extras?.opensStream || extras?.route ? (work as MakeWork<A, E>)(attempt) : work) as Effect.Effect<A, E>
-    const effect = this.terms.transaction?.watch(own) ?? own
-    if (best === undefined || (best.isDiscarded && this.passedOver === undefined)) return effect
-    // A bad value keeps its resources up to here: had this attempt been refused, the caller would have got it.
-    const discard = (old: Attempt<A, E> | undefined): Effect.Effect<void> =>
-      Effect.suspend(() => old?.discard() ?? Effect.void)
-    return Effect.andThen(Effect.uninterruptible(Effect.andThen(discard(this.passedOver), discard(best))), effect)
-  }
-
-  /** A round is over. Gives the caller's result, or the pause and the retry that follow. */
-  afterRound(attempt: Attempt<A, E>): Result<A, E> {
-    const { best: earlier, terms } = this
-    const { applied, ending, retry } = attempt.judgement
-    this.running = undefined
-    // "Nothing happened" is true only of this attempt, so it must not hide an earlier one that may have taken effect.
-    const keepsEarlier =
-      earlier !== undefined &&
-      (ending === "refused" || (earlier.isInDoubt && attempt.seemsUnapplied)) &&
-      // A finalizer may have died since the attempt was judged.
-      !Exit.hasDies(attempt.exit!)
-    const best = (this.best = keepsEarlier ? earlier : attempt)
-    if (earlier !== undefined) {
-      this.passedOver = keepsEarlier ? attempt : undefined
-      this.retries!.scored(attempt.judgement)
-      if (ending === "refused" && !retry) terms.report({ _tag: "RetrySkipped", reason: "refused", error: this.failure })
-    }
-    const isWorthRetrying = retry || (keepsEarlier && applied === "awaitsEarlier")
-    if (!terms.retries || !isWorthRetrying || !(terms.isIdempotent || applied === "none")) return this.resultOf(best)
-    this.retries ??= new Retries(terms)
-    return Effect.flatMap(this.retries.pauseAfter(keepsEarlier && !retry ? best : attempt, attempt), (delay) =>
-      delay === undefined ? this.resultOf(best) : this.round(delay)
-    )
-  }
-
-  private resultOf(attempt: Attempt<A, E>): Result<A, E> {
-    if (this.passedOver === undefined) return attempt.result()
-    return Effect.suspend(() =>
-      Effect.andThen(discardAll(this.terms, [this.passedOver]) ?? Effect.void, attempt.result())
-    )
-  }
-
-  /** Runs however the call ends, and stops whatever of it is still going on. */
-  private leave(exit: Exit.Exit<A, E | Unavailable>): Effect.Effect<void, E> | undefined {
-    const { running, terms } = this
-    if (!terms.hasBegun || this.hasLeft) return undefined
-    this.admission?.withdraw(undefined)
-    this.waitingFiber?.interruptUnsafe()
-    if (running !== undefined && !terms.forks && !running.inside.hasEnded) running.leaveCaller(exit as Exit.Exit<A, E>)
-    if (exit._tag === "Failure") this.race?.cancel(exit.cause)
-    // A refusal inside one attempt would claim that nothing ran, though another attempt may have.
-    const stopping = running?.stop(exit, this.terms.attempts > 1 ? hasRefusal : undefined)
-    const unwanted =
-      exit._tag === "Failure"
-        ? discardAll(terms, [this.best, this.passedOver, ...(this.race?.attempts ?? [])])
-        : undefined
-    if (stopping === undefined && unwanted === undefined) return this.end(exit)
-    const cleanUp = Effect.onExitPrimitive(stopping ?? Effect.void, () => unwanted)
-    return Effect.onExitPrimitive(cleanUp, () => this.end(exit))
-  }
-
-  private end(exit: Exit.Exit<A, unknown>): undefined {
-    // Stopping the work can end the call, in the middle of `leave`.
-    if (this.hasLeft) return
-    const attempt = this.running ?? this.best
-    this.hasLeft = true
-    if (this.running !== undefined) this.race?.logDefectsOfAllBut(this.running)
-    if (attempt === undefined) {
-      this.count(this.turnedAwayBy === undefined ? "cancelled" : isRefusal(this.turnedAwayBy) ? undefined : "failure")
-    } else if (attempt.stage !== "opened") {
-      const outcome = this.outcomeOf(attempt, exit)
-      this.count(outcome)
-      if (outcome === "failure") this.noteIfGivenUp(attempt.judgement, exit)
-    }
-    this.terms.leave()
-  }
-
-  /** Retries multiply along a chain of services, unless one that has stopped trying tells its own callers so. */
-  private noteIfGivenUp({ ending, retry }: Judgement, exit: Exit.Exit<A, unknown>): void {
-    const isFinal = !retry && (ending === "failure" || ending === "overload")
-    if (!isFinal && this.terms.attempts === 1 && !this.retries?.isOutOfBudget) return
-    const failure = failureOf(exit)
-    markGivenUp(failure)
-    this.terms.caller.getRef(CurrentGivingUpListener)?.gaveUp(failure)
+  /** The platform has ended its request, and none of its code will run again. */
+  private vanish(): void {
+    this.end("cancelled")
+    this.holds = -Infinity
+    this.place.release?.()
   }
 }

@@ -1,4 +1,5 @@
 /** A gate decides whether an attempt may start now. The runner knows gates only through this file. */
+import type * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Tracer from "effect/Tracer"
 import type { Decision } from "../../Event.ts"
@@ -30,6 +31,10 @@ export interface Applicant {
   readonly request: PlatformRequest | undefined
   /** Set if a gate is to choose where the call's attempts go. */
   readonly route?: Route | undefined
+  /** The caller's, for a gate that goes by more of it than the priority. */
+  readonly callersContext: Context.Context<never>
+  /** Pays for a waiting call's retry if that is still owed, or says when to try again. */
+  unpaidUntil?(now: number): number | undefined
 }
 
 /** One call's memory of where its attempts went. The gate that chooses writes to it, and the work reads it. */
@@ -82,6 +87,11 @@ export class Blocked<Permit = never> {
   static until<Permit = never>(wait: Effect.Effect<void>, permit?: Permit): Blocked<Permit> {
     return new Blocked(wait, permit, undefined)
   }
+
+  /** The same answer from a gate that is around this one. */
+  holding<Outer>(permit: Outer): Blocked<Outer> {
+    return new Blocked(this.wait, permit, this.error)
+  }
 }
 
 /**
@@ -90,7 +100,7 @@ export class Blocked<Permit = never> {
  */
 export interface Gate<Permit = unknown> {
   /** True if a permit is a slot, which must stay taken while work that was abandoned further in is still running. */
-  readonly hasSlots?: true
+  readonly hasSlots?: boolean
   /** After a wait at any gate, each is asked again, with the permit that it gave before. A new one replaces that. */
   admit(applicant: Applicant, held: Permit | undefined, now: number): Permit | Blocked<Permit>
   /** The attempt has passed every gate. */

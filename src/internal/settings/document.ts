@@ -2,7 +2,7 @@
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import type * as SchemaAST from "effect/SchemaAST"
-import { SECTIONS, sectionsOf } from "../model/sections.ts"
+import { SECTIONS, sectionsOf } from "../config/sections.ts"
 import { UNDECLARED } from "../config/overrides.ts"
 import { type Problem, show, unknownOption } from "../options/problems.ts"
 import { OptionsSchema } from "../config/Config.ts"

@@ -1,6 +1,6 @@
 import * as Struct from "effect/Struct"
 import type { Options } from "../../Options.ts"
-import { sectionsOf } from "../model/sections.ts"
+import { sectionsOf } from "../config/sections.ts"
 import { overlay } from "../config/overrides.ts"
 import { type Problem, problemsOf } from "../options/problems.ts"
 import { OptionsSchema } from "../config/Config.ts"

@@ -1,7 +1,7 @@
 /** The names of environment variables, and which policy each belongs to. */
 import type * as SchemaAST from "effect/SchemaAST"
 import type { Options } from "../../Options.ts"
-import { sectionsOf } from "../model/sections.ts"
+import { sectionsOf } from "../config/sections.ts"
 import { OptionsSchema } from "../config/Config.ts"
 import { fieldsOf, leafOf } from "../options/shape.ts"
 import type { Declaration } from "./reading.ts"

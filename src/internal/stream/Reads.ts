@@ -7,17 +7,11 @@ import type { Timeout } from "../../Errors.ts"
 import type { StreamOptions } from "../../Policy.ts"
 import { millisOrThrow } from "../model/duration.ts"
 import { timeout } from "../model/errors.ts"
-import { CurrentEnclosing, enclosingOf } from "../time/Enclosing.ts"
+import type { Host } from "../runner/Target.ts"
+import { CurrentEnclosing, Enclosing, enclosingOf } from "../time/Enclosing.ts"
 import { limited } from "../time/limited.ts"
-import type { Attempt } from "../runner/Attempt.ts"
 import type { Chunks, Opened } from "./elements.ts"
-import type { Host } from "../runner/Host.ts"
-import type { Terms } from "../runner/Terms.ts"
-
-type Open = Pick<
-  Attempt<unknown, unknown>,
-  "actualCost" | "inside" | "judgement" | "judgeStream" | "latency" | "stage" | "stalledSoFar" | "timeLimit"
->
+import type { StreamAttempt } from "./StreamAttempt.ts"
 
 /** A stream's own limits, in milliseconds. */
 export interface Limits {
@@ -37,9 +31,8 @@ export const limitsOf = ({ name, timer }: Host, options: StreamOptions<never>): 
 }
 
 /** The reads of a stream that has started. They are timed, and what they bring decides the attempt's score. */
-export class Reads<A> {
-  private readonly terms: Terms
-  private readonly attempt: Open
+export class Reads<A, E, Start extends Opened<A, E>> {
+  private readonly attempt: StreamAttempt<Start, E>
   private readonly limits: Limits
   private readonly fails: ((element: A) => boolean) | undefined
   /** All the time that the source has taken, as opposed to the consumer. Kept only under a `totalTimeout`. */
@@ -47,8 +40,7 @@ export class Reads<A> {
   /** A limit has run out, but mostly through a stall of this process or a slow consumer. */
   private isOwnFault = false
 
-  constructor(terms: Terms, attempt: Open, limits: Limits, fails: Reads<A>["fails"]) {
-    this.terms = terms
+  constructor(attempt: StreamAttempt<Start, E>, limits: Limits, fails: ((element: A) => boolean) | undefined) {
     this.attempt = attempt
     this.limits = limits
     this.fails = fails
@@ -56,10 +48,10 @@ export class Reads<A> {
   }
 
   /** The whole stream for its consumer, beginning with what was held back. */
-  after<E>({ held, rest }: Opened<A, E>): Chunks<A, E | Timeout> {
+  after({ held, rest }: Opened<A, E>): Chunks<A, E | Timeout> {
     const first: Chunks<A, never> = Arr.isReadonlyArrayNonEmpty(held) ? Effect.succeed(held) : Cause.done()
     // It made way for a retry, which then was refused or came to nothing.
-    const isClosed = this.attempt.stage !== "opened"
+    const isClosed = !this.attempt.isOpen
     const later = isClosed ? Cause.done() : this.judged(this.timed(rest))
     let next: Chunks<A, E | Timeout> = isClosed ? first : this.judged(first)
     return Effect.suspend(() => {
@@ -70,38 +62,38 @@ export class Reads<A> {
   }
 
   private get readsElements(): boolean {
-    return this.fails !== undefined || this.terms.hasActualCost
+    return this.fails !== undefined || this.attempt.call.options?.actualCost !== undefined
   }
 
-  private judged<E>(pull: Chunks<A, E>): Chunks<A, E> {
+  private judged<F>(pull: Chunks<A, F>): Chunks<A, F> {
     return Effect.onExitPrimitive(pull, (exit): undefined => {
       if (Exit.isSuccess(exit)) return this.inspect(exit.value)
       // A consumer that leaves, early or not, has had nothing but good answers.
       if (Pull.isDoneCause(exit.cause) || Cause.hasInterruptsOnly(exit.cause)) return
-      this.attempt.judgeStream(exit, { isOwnFault: this.isOwnFault })
+      this.attempt.judgeRead(exit, { isOwnFault: this.isOwnFault })
     })
   }
 
   private inspect(chunk: ReadonlyArray<A>): undefined {
     if (!this.readsElements) return
-    const { attempt, fails, terms } = this
+    const { attempt, fails } = this
     for (const element of chunk) {
-      attempt.actualCost = terms.actualCostOf(element) ?? attempt.actualCost
+      attempt.actualCost = attempt.call.actualCostOf(element) ?? attempt.actualCost
       if (attempt.judgement.ending === "success" && fails?.(element)) {
-        attempt.judgeStream(Exit.succeed(element), { isOwnFault: false })
+        attempt.judgeRead(Exit.succeed(element), { isOwnFault: false })
       }
     }
   }
 
   /** Only the wait for the source counts as idle, so a slow consumer causes no such timeout. */
-  private timed<E>(pull: Chunks<A, E>): Chunks<A, E | Timeout> {
+  private timed(pull: Chunks<A, E>): Chunks<A, E | Timeout> {
     const { attempt } = this
-    const { config, host } = this.terms
+    const { host, plan } = attempt.call
     const { timer } = host
-    const { abandonAfter } = config.timeout
+    const { abandonAfter } = plan.config.timeout
     const { endsAt, idle = attempt.timeLimit, total } = this.limits
     return Effect.withFiber((fiber) => {
-      const enclosing = { ...enclosingOf(fiber), holder: attempt.inside }
+      const enclosing = new Enclosing(enclosingOf(fiber), attempt)
       if (idle === Infinity && total === Infinity) return Effect.provideService(pull, CurrentEnclosing, enclosing)
       const began = total === Infinity ? 0 : timer.now()
       const duration = Math.min(idle, endsAt - began)
@@ -113,7 +105,7 @@ export class Reads<A> {
         // The attempt reports a read's timeout itself, when it is judged.
         if (isIdle) return timeout(host.name, "read", idle)
         const error = timeout(host.name, "deadline", total)
-        this.terms.report({ _tag: "TimedOut", error })
+        attempt.call.report({ _tag: "TimedOut", error })
         return error
       }
       if (duration <= 0) return Effect.fail(onExpiry())

@@ -1,39 +1,24 @@
 /** What protected work can learn of the calls around it. */
 import * as Context from "effect/Context"
 import type * as Fiber from "effect/Fiber"
-import type { Timeout } from "../../Errors.ts"
 import type { Timer } from "./Timer.ts"
 
-/** One piece of enclosing work. */
-interface Link {
-  /** What is around it in turn. */
-  readonly enclosing: Enclosing
-}
+/** Work waits for its turn, runs, has its result decided, and is finished once nothing of it is left. */
+export type WorkState = "waiting" | "running" | "decided" | "finished"
 
-/** A time that the work inside can read, and plan by. */
-export interface Deadline extends Link {
+/** A piece of work, as the code inside it sees it. Its times bind only while it is running. */
+export interface Bounds {
+  readonly state: WorkState
+  readonly timer: Timer
+  /** A time that the code inside can read and plan by, or `Infinity`. */
   readonly deadlineAt: number
-  readonly timer: Timer
-  /** False once it has expired or its work has ended. Its time and timer must not be read then. */
-  readonly binds: boolean
-  expire(now: number): void
-}
-
-/** A time limit that can cut off the work inside. */
-export interface Limit extends Link {
-  /** Neither may be read once it has ended. */
+  /** When the code inside is cut off, or `Infinity`. */
   readonly expiresAt: number
-  readonly timer: Timer
-  /** Set once it has expired. */
-  readonly error: Timeout | undefined
+  readonly hasExpired: boolean
   /** An attempt that it cuts off is at fault if it had started by this time. */
   readonly blamesStartsBy: number
-  readonly hasEnded: boolean
-}
-
-/** Work that keeps its slot and its resources for as long as anything abandoned inside it is still running. */
-export interface Holder extends Link {
-  readonly isFinished: boolean
+  expire(now: number): void
+  /** Something inside was abandoned and is still running. The work keeps its slot and its resources until `letGo`. */
   hold(): void
   letGo(): void
 }
@@ -47,40 +32,54 @@ export interface Admitted {
   readonly hasEnded: boolean
 }
 
-/** The nearest of each. They are separate, so that hiding the deadline from some work hides nothing else. */
-export interface Enclosing {
-  readonly deadline: Deadline | undefined
-  readonly limit: Limit | undefined
-  readonly holder: Holder | undefined
-  readonly admitted: Admitted | undefined
+/**
+ * One link in the chain of what is around a fiber. This, and not the work, goes in the context: fibers that the work
+ * leaves behind keep their context, and must not keep the call and its result in memory.
+ */
+export class Enclosing {
+  work: Bounds | undefined
+  outer: Enclosing | undefined
+  /** The deadlines further out do not bind inside it. */
+  hidesDeadlines = false
+  admitted: Admitted | undefined
   /** The number of the nearest attempt that may be one of several. */
   readonly attempt: number
+
+  constructor(outer: Enclosing | undefined, work?: Bounds, attempt = outer?.attempt ?? 1) {
+    this.work = work
+    this.outer = outer
+    this.admitted = outer?.admitted
+    this.attempt = attempt
+    this.skipFinished()
+  }
+
+  /** From now on it only passes on what is still going on around it. */
+  forgetWork(): void {
+    this.work = undefined
+    this.skipFinished()
+  }
+
+  /** Background work can start more of itself for ever, and must not keep a chain of ended calls in memory. */
+  private skipFinished(): void {
+    for (let { outer } = this; outer !== undefined && !isLive(outer.work); outer = this.outer = outer.outer) {
+      this.hidesDeadlines ||= outer.hidesDeadlines
+    }
+  }
 }
 
-export const NOTHING_ENCLOSING: Enclosing = {
-  deadline: undefined,
-  limit: undefined,
-  holder: undefined,
-  admitted: undefined,
-  attempt: 1
-}
+const isLive = (work: Bounds | undefined): boolean => work !== undefined && work.state !== "finished"
+
+const NOTHING = /* @__PURE__ */ new Enclosing(undefined)
 
 export const CurrentEnclosing = Context.Reference<Enclosing>("effect-resilience/Enclosing", {
-  defaultValue: () => NOTHING_ENCLOSING
+  defaultValue: () => NOTHING
 })
 
-export const enclosingOf = (fiber: Fiber.Fiber<unknown, unknown>): Enclosing =>
-  withoutEnded(fiber.getRef(CurrentEnclosing))
+export const enclosingOf = (fiber: Fiber.Fiber<unknown, unknown>): Enclosing => fiber.getRef(CurrentEnclosing)
 
-/** Fibers can outlive the work that forked them, and must not keep a chain of ended calls in memory. */
-export const withoutEnded = (enclosing: Enclosing): Enclosing => {
-  let { deadline, holder, limit } = enclosing
-  while (deadline?.binds === false) deadline = deadline.enclosing.deadline
-  while (limit?.hasEnded === true) limit = limit.enclosing.limit
-  while (holder?.isFinished === true) holder = holder.enclosing.holder
-  const isSame = deadline === enclosing.deadline && limit === enclosing.limit && holder === enclosing.holder
-  return isSame ? enclosing : { deadline, limit, holder, admitted: enclosing.admitted, attempt: enclosing.attempt }
-}
+/** What is around some work, with one thing changed. */
+export const changed = (outer: Enclosing, change: Partial<Pick<Enclosing, "admitted" | "hidesDeadlines">>): Enclosing =>
+  Object.assign(new Enclosing(outer), change)
 
 /** Whether the work around a call has already passed this policy's gates for it. */
 export const isAdmitted = (enclosing: Enclosing, policy: object): boolean => {
@@ -90,40 +89,47 @@ export const isAdmitted = (enclosing: Enclosing, policy: object): boolean => {
   return false
 }
 
+/** The enclosing work that has not finished, nearest first. */
+export const workAround = (enclosing: Enclosing): Array<Bounds> => {
+  const around: Array<Bounds> = []
+  for (let link: Enclosing | undefined = enclosing; link !== undefined; link = link.outer) {
+    if (isLive(link.work)) around.push(link.work!)
+  }
+  return around
+}
+
 /** Milliseconds until the earliest deadline that still binds. */
 export const timeLeft = (enclosing: Enclosing): number => {
   let left = Infinity
-  for (let { deadline } = enclosing; deadline !== undefined; deadline = deadline.enclosing.deadline) {
-    if (deadline.binds) left = Math.min(left, deadline.deadlineAt - deadline.timer.now())
+  for (let link: Enclosing | undefined = enclosing; link !== undefined; link = nextInView(link)) {
+    if (hasDeadline(link.work)) left = Math.min(left, link.work!.deadlineAt - link.work!.timer.now())
   }
   return Math.max(0, left)
 }
 
-/** The milliseconds that each enclosing timeout or deadline has left. */
-export const limitsLeft = (enclosing: Enclosing): Array<number> => {
-  const left: Array<number> = []
-  for (let { limit } = enclosing; limit !== undefined; limit = limit.enclosing.limit) {
-    const binds = !limit.hasEnded && limit.error === undefined && limit.expiresAt !== Infinity
-    if (binds) left.push(Math.max(0, limit.expiresAt - limit.timer.now()))
-  }
-  return left
-}
-
 /** Expires a deadline that has passed before its alarm could ring. Returns whether there was one. */
 export const expireOverdue = (enclosing: Enclosing, timer: Timer, now: number): boolean => {
-  for (let { deadline } = enclosing; deadline !== undefined; deadline = deadline.enclosing.deadline) {
-    if (!deadline.binds) continue
-    const itsNow = deadline.timer === timer ? now : deadline.timer.now()
-    if (deadline.deadlineAt > itsNow) continue
-    deadline.expire(itsNow)
+  for (let link: Enclosing | undefined = enclosing; link !== undefined; link = nextInView(link)) {
+    const work = link.work!
+    if (!hasDeadline(work)) continue
+    const itsNow = work.timer === timer ? now : work.timer.now()
+    if (work.deadlineAt > itsNow) continue
+    work.expire(itsNow)
     return true
   }
   return false
 }
 
+const hasDeadline = (work: Bounds | undefined): boolean => work?.state === "running" && work.deadlineAt !== Infinity
+
+const nextInView = (link: Enclosing): Enclosing | undefined => (link.hidesDeadlines ? undefined : link.outer)
+
+/** The milliseconds that each enclosing timeout or deadline has left. */
+export const limitsLeft = (enclosing: Enclosing): Array<number> =>
+  workAround(enclosing)
+    .filter(({ expiresAt, state }) => state === "running" && expiresAt !== Infinity)
+    .map(({ expiresAt, timer }) => Math.max(0, expiresAt - timer.now()))
+
 /** Whether an enclosing policy's time limit has cut off an attempt that started early enough to be at fault. */
-export const isBlamed = (enclosing: Enclosing, startedAt: number): boolean => {
-  let { limit } = enclosing
-  while (limit !== undefined && limit.error === undefined) limit = limit.enclosing.limit
-  return limit !== undefined && startedAt <= limit.blamesStartsBy
-}
+export const isBlamed = (enclosing: Enclosing, startedAt: number): boolean =>
+  startedAt <= (workAround(enclosing).find(({ hasExpired }) => hasExpired)?.blamesStartsBy ?? -Infinity)

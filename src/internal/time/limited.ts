@@ -6,7 +6,7 @@ import type { Timeout } from "../../Errors.ts"
 import type { Enclosing } from "./Enclosing.ts"
 import { OptionalScope } from "../model/scopedContext.ts"
 import type { Timer } from "./Timer.ts"
-import { Work } from "./Work.ts"
+import { type Running, Work } from "./Work.ts"
 
 /** A time limit with no gates around it. Times are in milliseconds. */
 interface LimitOptions {
@@ -20,6 +20,12 @@ interface LimitOptions {
   readonly onExpiry: () => Timeout
   /** The effect's `forkChild` fibers last as long as the caller's fiber, as they would with no limit. */
   readonly keepsChildren?: boolean
+  readonly onStart?: ((deadline: Deadline) => void) | undefined
+}
+
+export interface Deadline {
+  /** Brings it forward, if it is later than this. Returns whether it did. */
+  endWithin(millis: number): boolean
 }
 
 /** Runs an effect under a time limit. `caller` is the fiber that will run the result. */
@@ -32,50 +38,65 @@ export const limited = <A, E, R>(
   // The effect's requirements are in the caller's context.
   const provided = effect as Effect.Effect<A, E>
   const hasScope = caller.getRef(OptionalScope) !== undefined
-  let isRunning = false
   const run = Effect.callback<A, E | Timeout>((resume) => {
-    isRunning = true
-    const watched = hasScope ? work.watchingContext(provided) : provided
-    work.fork(options.keepsChildren ? work.outlastedByFiber(watched, caller) : watched, {
-      workIsOver: () => resume(work.result())
-    })
+    work.state = "running"
+    options.onStart?.(work)
+    work.waiter = { workIsOver: () => resume(work.result()) }
+    if (options.keepsChildren) work.forkUntilEndOf(caller, provided, hasScope)
+    else work.fork(provided, hasScope)
   })
-  return Effect.onExitPrimitive(run, (exit) => (isRunning && exit !== work.exit ? work.stop(exit) : undefined))
+  return Effect.onExitPrimitive(run, (exit) => (work.state === "waiting" ? undefined : work.stop(exit)))
 }
 
-class Limited<A, E> extends Work<A, E> {
-  readonly expiresAt: number
-  readonly deadlineAt: number
+class Limited<A, E> extends Work<A, E> implements Deadline {
+  expiresAt: number
+  deadlineAt: number
   readonly blamesStartsBy: number
   private readonly options: LimitOptions
+  private hasEnded = false
 
   constructor(context: Context.Context<never>, options: LimitOptions) {
     const { duration, enclosing, kind, timer } = options
     const isDeadline = kind === "deadline"
-    super(timer, enclosing, context, { isDeadline, isLimit: true, isHolder: false }, enclosing.attempt)
+    super(timer, enclosing, context)
     this.options = options
     this.expiresAt = timer.now() + duration
     this.deadlineAt = isDeadline ? this.expiresAt : Infinity
     this.blamesStartsBy = isDeadline ? -Infinity : this.expiresAt - duration / 2
+    this.enclose(enclosing.attempt)
   }
 
   /** Ends the work when the effect ends, but keeps its fiber, and so its children, until the caller's fiber ends. */
-  outlastedByFiber(effect: Effect.Effect<A, E>, caller: Fiber.Fiber<unknown, unknown>): Effect.Effect<A, E> {
-    return Effect.flatMap(Effect.exit(effect), (exit) => {
+  forkUntilEndOf(caller: Fiber.Fiber<unknown, unknown>, effect: Effect.Effect<A, E>, hasScope: boolean): void {
+    const lasting = Effect.flatMap(Effect.exit(hasScope ? this.watchingContext(effect) : effect), (exit) => {
       this.end(exit)
       return caller.pollUnsafe() === undefined ? Effect.andThen(Fiber.await(caller), exit) : exit
     })
+    this.fork(lasting, false)
+  }
+
+  endWithin(millis: number): boolean {
+    const at = this.timer.now() + millis
+    if (this.state !== "running" || at >= this.expiresAt) return false
+    this.timer.set(this, (this.deadlineAt = this.expiresAt = at))
+    return true
+  }
+
+  override watch(running: Running): void {
+    if (!this.hasEnded) super.watch(running)
   }
 
   override end(exit: Exit.Exit<A, E>): void {
-    if (!this.inside.hasEnded) super.end(exit)
+    if (this.hasEnded) return
+    this.hasEnded = true
+    super.end(exit)
   }
 
-  protected expired(): Timeout {
-    return this.options.onExpiry()
-  }
-
-  protected abandonAt(now: number): number {
+  abandonAt(now: number): number {
     return now + this.options.abandonAfter
+  }
+
+  protected timeoutError(): Timeout {
+    return this.options.onExpiry()
   }
 }

@@ -6,6 +6,7 @@ import * as Predicate from "effect/Predicate"
 import { SqlClient } from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import {
+  changed,
   CurrentEnclosing,
   failureOf,
   findCause,
@@ -30,12 +31,6 @@ import type { Options } from "../ResilientSql.ts"
 
 /** How far the latest attempt got. Attempts never overlap. */
 type Stage = "opening" | "body" | "committing"
-
-/**
- * Whoever has just won a row goes straight on to its next transaction, so the losers often meet it again. With three
- * attempts, a few in every hundred lose each time. These cost the database little, and the backoff spreads them out.
- */
-const ATTEMPTS_AT_A_CONFLICT = 6
 
 type Body<A, E, R> = Effect.Effect<A, E, R>
 
@@ -99,7 +94,7 @@ export const protectTransaction = Effect.fnUntraced(function* <A, E, R>(
 const admitting = <A, E, R>(by: object, endpoint: SqlClient, work: Body<A, E, R>): Body<A, E, R> =>
   Effect.withFiber((fiber) => {
     const admitted = { by, endpoint, outer: fiber.getRef(CurrentEnclosing).admitted, hasEnded: false }
-    const inside = updating(work, CurrentEnclosing, (enclosing) => ({ ...enclosing, admitted }))
+    const inside = updating(work, CurrentEnclosing, (enclosing) => changed(enclosing, { admitted }))
     return Effect.onExitPrimitive(inside, (): undefined => {
       admitted.hasEnded = true
     })
@@ -128,7 +123,7 @@ const judgeTransaction = (
   if (stage !== "opening" && !(mayRepeatBody && isRolledBack)) return judgement
   // A lock timeout is a conflict too, but each one has already been a long wait.
   const lostRace = error?.reason._tag === "SerializationError" || error?.reason._tag === "DeadlockError"
-  return { ...judgement, applied: "none", ...(lostRace && { attempts: ATTEMPTS_AT_A_CONFLICT }) }
+  return { ...judgement, applied: "none", lostRace }
 }
 
 /** A rule that was written for statements cannot know how far a transaction got. */

@@ -1,6 +1,6 @@
 // Builds settings.schema.json from the options' Schema. To write it: npx tsx test/internal/settings/writeSchema.ts
 import { type SchemaAST, String as Str } from "effect"
-import { SECTIONS } from "../../../src/internal/model/sections.ts"
+import { SECTIONS } from "../../../src/internal/config/sections.ts"
 import { expectation } from "../../../src/internal/options/problems.ts"
 import { OptionsSchema } from "../../../src/internal/config/Config.ts"
 import type { Leaf } from "../../../src/internal/options/schema.ts"

@@ -4,7 +4,7 @@ import { PrometheusMetrics } from "effect/observability"
 import { setFlagsFromString } from "node:v8"
 import { runInNewContext } from "node:vm"
 import { Bulkhead, CircuitBreaker, TimeLimiter } from "../../../src/index.ts"
-import { GATES } from "../../../src/internal/sections/all.ts"
+import { SECTION_KINDS } from "../../../src/internal/sections/all.ts"
 import { Core } from "../../../src/internal/policy/Core.ts"
 import { type Config, policyOf, validate } from "../../../src/internal/kit.ts"
 import { registerMetrics } from "../../../src/internal/telemetry/metrics/register.ts"
@@ -14,7 +14,7 @@ import { closable, isolated, scrape } from "./support.ts"
 const configOf = (options: Config["options"]) => Effect.runSync(validate("test", options))
 
 const openCore = (name: string, config: Config, context: Parameters<typeof registerMetrics>[1], key?: string) => {
-  const core = new Core(name, config, { context, gateKinds: GATES, identity: { serviceKey: undefined } })
+  const core = new Core(name, config, { context, kinds: SECTION_KINDS, identity: { serviceKey: undefined } })
   return { core, close: registerMetrics(core, context, key) }
 }
 

@@ -113,7 +113,7 @@ const provide = <I, S>(fiber: RequestFiber, key: Context.Key<I, S>, service: S):
 
 const lateDeadlineOf = (fiber: RequestFiber, longest: number): LateDeadline | undefined => {
   const duration = timeAfterUpload(Context.getUnsafe(fiber.context, HttpServerRequest).headers)
-  return duration === Infinity ? undefined : new LateDeadline(Timer.of(fiber.context), Math.min(duration, longest))
+  return duration === Infinity ? undefined : new LateDeadline(Math.min(duration, longest))
 }
 
 const timeUpload = (fiber: RequestFiber, late: LateDeadline | undefined): Upload | undefined => {
@@ -138,9 +138,9 @@ const withinCallersTime = <E>(
   { keepsChildren, late, timeLeft, uninterruptible }: CallersLimit
 ): Handler<E | Unavailable> => {
   if (timeLeft === Infinity && late === undefined) return work
-  const onExpiry = () => timeout("deadline", "deadline", late?.hasExpired ? late.duration : timeLeft)
+  const onExpiry = () => timeout("deadline", "deadline", late?.binds ? late.duration : timeLeft)
   if (timeLeft <= 0) return Effect.fail(onExpiry())
-  return limited(late?.around(work) ?? work, fiber, {
+  return limited(work, fiber, {
     kind: "deadline",
     duration: timeLeft,
     timer: Timer.of(fiber.context),
@@ -148,6 +148,7 @@ const withinCallersTime = <E>(
     // Answering sooner would close the request's scope under a handler that is still running.
     abandonAfter: uninterruptible ? Infinity : DEFAULT_ABANDON_AFTER,
     keepsChildren,
+    onStart: late && ((deadline) => (late.deadline = deadline)),
     onExpiry
   })
 }

@@ -17,8 +17,8 @@ export interface Judgement {
   readonly applied: Applied
   /** The least wait before another attempt, in milliseconds. */
   readonly retryAfter: number
-  /** How many attempts this kind of failure is worth, where the user has not set `maxAttempts`. */
-  readonly attempts?: number
+  /** A transaction lost a race with another, which is worth `maxAttemptsAtConflict`. */
+  readonly lostRace?: boolean
   /**
    * A failure that no request can have caused: no connection, no name, a 502 or a 503. One bad request can cause a 500,
    * a timeout or a lost connection, so for those it is false.

@@ -1,6 +1,6 @@
 import { type Histogram, percentile } from "../../collections/Histogram.ts"
-import type { HedgeConfig } from "../../model/CallConfig.ts"
 import type { Timer } from "../../time/Timer.ts"
+import type { HedgeConfig } from "./options.ts"
 
 const FEWEST_SAMPLES = 20
 /** The percentile is worked out again after this many attempts. */

@@ -1,20 +1,13 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import type { Unavailable } from "../../../Errors.ts"
 import { Alarm } from "../../collections/AlarmHeap.ts"
 import type { Attempt } from "../../runner/Attempt.ts"
-import { discardAll } from "../../runner/discard.ts"
-import type { Terms } from "../../runner/Terms.ts"
-
-type Result<A, E> = Effect.Effect<A, E | Unavailable>
-
-/** What a race needs of its call. */
-interface Starter<A, E> {
-  /** Another attempt, if the gates have room for it at once. */
-  beginHedge(now: number): Attempt<A, E> | undefined
-  start(attempt: Attempt<A, E>, race: Race<A, E>): void
-  afterRound(winner: Attempt<A, E>): Result<A, E>
-}
+import type { Call, Resume } from "../../runner/Call.ts"
+import { logDefectsOfAllBut, throwAway } from "../../runner/leaving.ts"
+import type { Parallel, Result } from "../../runner/Plan.ts"
+import type { Budget } from "../retry/machines/Budget.ts"
+import type { HedgeDelay } from "./HedgeDelay.ts"
+import type { HedgeConfig } from "./options.ts"
 
 /** A delay of zero still gives the attempt before it a chance to answer. */
 const SHORTEST_DELAY = 1
@@ -22,31 +15,34 @@ const SHORTEST_DELAY = 1
 const LOSERS_GRACE = 10
 
 /** Runs the rounds of a hedged call. In each, an attempt is joined by others while it is slow, and one of them wins. */
-export class Race<A, E> extends Alarm {
+export class Race<A, E> extends Alarm implements Parallel<A, E> {
   /** This round's, the first one first. */
   attempts: Array<Attempt<A, E>> = []
-  private readonly terms: Terms
-  private readonly starter: Starter<A, E>
+  private readonly call: Call<A, E>
+  private readonly config: HedgeConfig
+  private readonly budget: Budget
+  private readonly delays: HedgeDelay
   private hedgesLeft: number
   private delay = Infinity
   private running = 0
   private winner: Attempt<A, E> | undefined = undefined
-  private resume: ((result: Result<A, E>) => void) | undefined = undefined
+  private resume: Resume<A, E> | undefined = undefined
 
-  constructor(terms: Terms, starter: Starter<A, E>) {
+  constructor(call: Call<A, E>, config: HedgeConfig, budget: Budget, delays: HedgeDelay) {
     super()
-    this.terms = terms
-    this.starter = starter
-    this.hedgesLeft = terms.config.hedge!.maxHedges
+    this.call = call
+    this.config = config
+    this.budget = budget
+    this.delays = delays
+    this.hedgesLeft = config.maxHedges
   }
 
-  run(first: Attempt<A, E>, resume: (result: Result<A, E>) => void): void {
-    const { config, host } = this.terms
+  run(first: Attempt<A, E>, resume: Resume<A, E>, prelude: Effect.Effect<void> | undefined): void {
     if (this.attempts.length > 0) this.attempts = []
     this.running = 0
     this.winner = undefined
-    this.delay = Math.max(SHORTEST_DELAY, host.hedgeDelay!.get(config.hedge!))
-    this.start(first)
+    this.delay = Math.max(SHORTEST_DELAY, this.delays.get(this.config))
+    this.start(first, prelude)
     this.wait(resume, first.startedAt)
   }
 
@@ -54,29 +50,23 @@ export class Race<A, E> extends Alarm {
   ring(): void {
     this.wake(
       Effect.callback((resume) => {
-        const now = this.terms.host.timer.now()
+        const now = this.call.host.timer.now()
         if (this.winner === undefined) this.hedge(now)
         this.wait(resume, now)
       })
     )
   }
 
-  /** Interrupts every attempt that is still running. */
   cancel(cause: Cause.Cause<unknown>): void {
-    this.terms.host.timer.clear(this)
+    this.call.host.timer.clear(this)
     this.resume = undefined
     for (const attempt of this.attempts) attempt.cancel(cause)
   }
 
-  /** The caller hears of one attempt at most. */
-  logDefectsOfAllBut(heard: Attempt<A, E>): void {
-    for (const attempt of this.attempts) if (attempt !== heard) attempt.logDefects()
-  }
-
-  private wait(resume: (result: Result<A, E>) => void, now: number): void {
+  private wait(resume: Resume<A, E>, now: number): void {
     if (this.winner !== undefined) return resume(this.finish(this.winner))
     this.resume = resume
-    if (this.hedgesLeft > 0) this.terms.host.timer.set(this, now + this.delay)
+    if (this.hedgesLeft > 0) this.call.host.timer.set(this, now + this.delay)
   }
 
   private wake(next: Result<A, E>): void {
@@ -86,22 +76,22 @@ export class Race<A, E> extends Alarm {
   }
 
   private hedge(now: number): void {
-    const budget = this.terms.host.budget!
-    const isHeldBack =
-      now < this.terms.notBefore && !this.terms.extras?.route?.divert(now, this.terms.notBefore, this.terms.cost)
+    const { budget, call } = this
+    const { notBefore = now } = call
+    const isHeldBack = now < notBefore && !call.place.route?.divert(now, notBefore, call.cost)
     if (isHeldBack || budget.available(now) < 1) return
     this.hedgesLeft--
-    const attempt = this.starter.beginHedge(now)
-    if (attempt === undefined) return
+    const attempt = call.newAttempt(false)
+    if (attempt.ask(now) !== undefined) return attempt.withdraw(undefined)
     budget.tryWithdraw(now)
-    this.terms.report({ _tag: "Hedged", attempt: attempt.number })
-    this.start(attempt)
+    call.report({ _tag: "Hedged", attempt: attempt.number })
+    this.start(attempt, undefined)
   }
 
-  private start(attempt: Attempt<A, E>): void {
+  private start(attempt: Attempt<A, E>, prelude: Effect.Effect<void> | undefined): void {
     this.attempts.push(attempt)
     this.running++
-    this.starter.start(attempt, this)
+    this.call.start(attempt, this, prelude)
   }
 
   /** An answer wins at once. When there is none, the result is that of the first attempt that may have taken effect. */
@@ -126,22 +116,21 @@ export class Race<A, E> extends Alarm {
   }
 
   private finish(winner: Attempt<A, E>): Result<A, E> {
-    const { attempts, starter, terms } = this
-    terms.host.timer.clear(this)
-    if (attempts.length === 1) return starter.afterRound(winner)
-    if (winner !== attempts[0] && winner.ending === "success")
-      terms.report({ _tag: "HedgeWon", attempt: winner.number })
+    const { attempts, call } = this
+    call.host.timer.clear(this)
+    if (attempts.length === 1) return call.afterRound(winner)
+    if (winner !== attempts[0] && winner.ending === "success") call.report({ _tag: "HedgeWon", attempt: winner.number })
     const losers = attempts.filter((attempt) => attempt !== winner)
     const stopLosers = Effect.suspend(() => {
-      this.cancel(Cause.interrupt(terms.caller.id))
-      const stopped = discardAll(terms, losers)
-      if (stopped === undefined || terms.config.timeout.abandonAfter === Infinity) return stopped ?? Effect.void
+      this.cancel(Cause.interrupt(call.caller.id))
+      const stopped = throwAway(losers)
+      if (stopped === undefined || call.plan.config.timeout.abandonAfter === Infinity) return stopped ?? Effect.void
       const abandon = (): Effect.Effect<void> => Effect.sync(() => losers.forEach((loser) => loser.abandon()))
       return Effect.timeoutOrElse(stopped, { duration: LOSERS_GRACE, orElse: abandon })
     })
     return Effect.flatMap(stopLosers, () => {
-      this.logDefectsOfAllBut(winner)
-      return starter.afterRound(winner)
+      logDefectsOfAllBut(winner, attempts)
+      return call.afterRound(winner)
     })
   }
 }

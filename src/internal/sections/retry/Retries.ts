@@ -4,64 +4,114 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Pull from "effect/Pull"
 import * as Schedule from "effect/Schedule"
+import { isRefusal } from "../../../Errors.ts"
 import type { SkipReason } from "../../../Event.ts"
-import { SPAN_SECONDS } from "./machines/Budget.ts"
-import type { Judgement } from "../../model/verdict/Judgement.ts"
 import type { Attempt } from "../../runner/Attempt.ts"
+import type { Call } from "../../runner/Call.ts"
+import type { Result, Series } from "../../runner/Plan.ts"
+import { type Budget, SPAN_SECONDS } from "./machines/Budget.ts"
+import type { RetryConfig } from "./options.ts"
 import * as Rules from "./rules.ts"
-import type { Terms } from "../../runner/Terms.ts"
 
 type Step = (now: number, failure: unknown) => Pull.Pull<[unknown, Duration.Duration], never, unknown>
-type Pause = Effect.Effect<Duration.Duration | undefined>
+/** Waits out the backoff, and says whether a retry is to follow. */
+type Pause = Effect.Effect<boolean>
 
-type Failed = Pick<Attempt<unknown, unknown>, "answer" | "exit" | "judgement" | "closeUnread">
+/** The retry budget frees what was spent in steps of this many milliseconds. */
+const BUDGET_STEP = 500
 
-/** The default `maxRetryAfter` of a call with `wait: true`. Quotas last up to an hour. */
-const WAITING_MAX_RETRY_AFTER = 3_600_000
+const NO_RETRY: Pause = Effect.succeed(false)
+const RETRY: Pause = Effect.succeed(true)
 
-const NO_RETRY: Pause = Effect.succeed(undefined)
-
-/** Decides whether one call is tried again, and when. It is made at the call's first failure. */
-export class Retries {
-  /** Whether the budget refused a retry. */
+/** Decides whether one call is tried again and when, and which attempt's result its caller gets. */
+export class Retries<A, E> implements Series<A, E> {
+  passedOver: Attempt<A, E> | undefined = undefined
   isOutOfBudget = false
-  /** What went wrong in the latest round that was worth another. */
-  failure: unknown = undefined
-  private readonly terms: Terms
+  private readonly call: Call<A, E>
+  private readonly config: RetryConfig
+  private readonly budget: Budget
   private rounds = 0
-  /** When the latest retry was paid for. Unknown if it had to wait for the budget. */
-  private withdrawnAt: number | undefined = undefined
-  private latest: Failed | undefined = undefined
+  /** What went wrong in the latest round that was worth another. */
+  private failure: unknown = undefined
+  private delay = Duration.zero
+  /** When the latest retry was paid for. Unset while a waiting call's retry waits for the budget. */
+  private paidAt: number | undefined = undefined
   private step: Step | undefined = undefined
 
-  constructor(terms: Terms) {
-    this.terms = terms
+  constructor(call: Call<A, E>, config: RetryConfig, budget: Budget) {
+    this.call = call
+    this.config = config
+    this.budget = budget
   }
 
-  /** Waits out the backoff after a failed round and gives its length, or gives nothing if no retry is to follow. */
-  pauseAfter({ answer, exit, judgement }: Failed, latest: Failed): Pause {
-    this.latest = latest
+  after(attempt: Attempt<A, E>): Result<A, E> {
+    const { call } = this
+    const earlier = call.best
+    const { applied, ending, retry } = attempt.judgement
     // A finalizer may have died since the attempt was judged.
-    if (Exit.hasDies(exit!)) return NO_RETRY
-    if (this.terms.transaction?.hasRunStatement) return NO_RETRY
+    const hasDied = Exit.hasDies(attempt.exit!)
+    // "Nothing happened" is true only of this attempt, so it must not hide an earlier one that may have taken effect.
+    const keepsEarlier =
+      earlier !== undefined && !hasDied && (ending === "refused" || (earlier.isInDoubt && attempt.seemsUnapplied))
+    call.best = keepsEarlier ? earlier : attempt
+    this.passedOver = keepsEarlier ? attempt : undefined
+    if (!retry && (ending === "success" || ending === "ignored"))
+      this.budget.refund(this.paidAt!, call.host.timer.now())
+    if (!retry && ending === "refused") this.reportSkip("refused")
+
+    const isWorthRetrying = retry || (keepsEarlier && applied === "awaitsEarlier")
+    const isSafe = (call.isIdempotent || applied === "none") && !call.transaction?.hasRunStatement
+    if (!isWorthRetrying || !isSafe || hasDied) return this.result()
     // `when` is the user's, and must run on the caller's fiber, where a throw becomes a defect.
-    return Effect.suspend(() => {
-      const { options, retry } = this.terms.config
-      const { backoff, when } = retry!
-      const maxAttempts = (options.retry!.maxAttempts === undefined && judgement.attempts) || retry!.maxAttempts
-      const failure = (this.failure = answer)
-      if (when !== undefined && !when(failure)) return NO_RETRY
-      if (++this.rounds >= maxAttempts) return this.skip("attempts")
-      if (this.terms.hasLingering) return this.skip("stillRunning")
-      if (this.step !== undefined) return this.inTime(this.follow(this.step, failure))
-      return this.inTime(Effect.flatMap(Schedule.toStep(backoff), (step) => this.follow((this.step = step), failure)))
-    })
+    const pause = Effect.suspend(() => this.pauseAfter(retry ? attempt : call.best!, attempt))
+    return Effect.flatMap(pause, (goesAgain) => (goesAgain ? call.nextRound() : this.result()))
+  }
+
+  unpaidUntil(now: number): number | undefined {
+    if (this.paidAt === undefined && !this.budget.tryWithdraw(now)) return now + BUDGET_STEP
+    this.paidAt ??= now
+    return undefined
+  }
+
+  /** A refusal would claim that nothing ran, so the caller gets the earlier result. */
+  turnedAway(error: unknown): Result<A, E> {
+    this.reportSkip(isRefusal(error) ? "refused" : "deadline")
+    return this.result()
+  }
+
+  /** A bad value keeps its resources up to here: had this attempt been refused, the caller would have got it. */
+  starting({ number }: Attempt<A, E>): Effect.Effect<void> | undefined {
+    const { call, delay, failure, passedOver } = this
+    const best = call.best!
+    call.report({ _tag: "Retried", attempt: number, delay, error: failure })
+    if (best.isDiscarded && passedOver === undefined) return undefined
+    const discard = (old: Attempt<A, E> | undefined): Effect.Effect<void> =>
+      Effect.suspend(() => old?.discard() ?? Effect.void)
+    return Effect.uninterruptible(Effect.andThen(discard(passedOver), discard(best)))
+  }
+
+  private result(): Result<A, E> {
+    const { call, passedOver } = this
+    if (passedOver === undefined) return call.best!.result()
+    return Effect.suspend(() => Effect.andThen(passedOver.throwAway() ?? Effect.void, call.best!.result()))
+  }
+
+  private pauseAfter({ answer, judgement }: Attempt<A, E>, latest: Attempt<A, E>): Pause {
+    const { call } = this
+    const { backoff, maxAttempts, maxAttemptsAtConflict, when } = this.config
+    this.failure = answer
+    if (when !== undefined && !when(answer)) return NO_RETRY
+    if (++this.rounds >= (judgement.lostRace ? maxAttemptsAtConflict : maxAttempts)) return this.skip("attempts")
+    // A stream that opened with a failed element is closed only once it is certain that the caller will not get it.
+    if (call.unfinished > Number(latest.isOpen)) return this.skip("stillRunning")
+    if (this.step !== undefined) return this.inTime(this.follow(this.step, latest))
+    return this.inTime(Effect.flatMap(Schedule.toStep(backoff), (step) => this.follow((this.step = step), latest)))
   }
 
   /** A schedule of the user's can take time of its own to decide. */
   private inTime(pause: Pause): Pause {
-    const { config, deadlineAt, host } = this.terms
-    if (deadlineAt === Infinity || !Schedule.isSchedule(config.options.retry!.backoff)) return pause
+    const { deadlineAt, host, plan } = this.call
+    if (deadlineAt === Infinity || !Schedule.isSchedule(plan.config.options.retry!.backoff)) return pause
     const bounded = Effect.timeoutOrElse(pause, {
       duration: deadlineAt - host.timer.now(),
       orElse: () => this.skip("deadline")
@@ -69,32 +119,26 @@ export class Retries {
     return Effect.provideService(bounded, Clock.Clock, host.timer.clock)
   }
 
-  /** A retry has ended. One that got an answer costs nothing. */
-  scored({ ending, retry }: Judgement): void {
-    const { budget, timer } = this.terms.host
-    const isAnswer = !retry && (ending === "success" || ending === "ignored")
-    if (isAnswer) budget!.refund(this.withdrawnAt ?? timer.now(), timer.now())
-  }
-
-  private follow(step: Step, failure: unknown): Pause {
-    const { clock } = this.terms.host.timer
+  private follow(step: Step, latest: Attempt<A, E>): Pause {
+    const { call, failure } = this
+    const { clock } = call.host.timer
     return Pull.matchEffect(step(clock.currentTimeMillisUnsafe(), failure), {
       onDone: () => this.skip("attempts"),
       onFailure: Effect.failCause,
       onSuccess: ([, proposed]) => {
         let ruling: number | SkipReason = Duration.toMillis(proposed)
         for (const rule of this.rules()) {
-          ruling = rule(ruling, failure, this.terms.caller)
+          ruling = rule(ruling, failure, call.caller)
           if (typeof ruling === "string") return this.skip(ruling)
         }
-        const delay = Duration.millis(ruling)
+        this.delay = Duration.millis(ruling)
         // Sleeping for no time would still cost a turn of the event loop.
-        const pause = ruling === 0 ? Effect.succeed(delay) : Effect.as(clock.sleep(delay), delay)
-        const closing = this.latest!.closeUnread()
+        const pause = ruling === 0 ? RETRY : Effect.as(clock.sleep(this.delay), true)
+        const closing = latest.isOpen ? latest.throwAway() : undefined
         if (closing === undefined) return pause
         // The clean-up has begun already, so it runs during the pause.
         return Effect.flatMap(Effect.andThen(pause, closing), () =>
-          this.terms.hasLingering ? this.skip("stillRunning") : Effect.succeed(delay)
+          call.unfinished > 0 ? this.skip("stillRunning") : RETRY
         )
       }
     })
@@ -102,35 +146,31 @@ export class Retries {
 
   /** The budget comes last, so that a retry which is skipped anyway costs nothing. */
   private rules(): ReadonlyArray<Rules.Rule> {
-    const { config, deadlineAt, host, notBefore, waits } = this.terms
-    const now = (this.withdrawnAt = host.timer.now())
-    const isDefault = config.options.retry!.maxRetryAfter === undefined
-    const longestWait = waits && isDefault ? WAITING_MAX_RETRY_AFTER : config.retry!.maxRetryAfter
-    const pauses = this.terms.extras?.route?.divert(now, notBefore, this.terms.cost)
+    const { cost, deadlineAt, host, notBefore = -Infinity, place, waits } = this.call
+    const { maxRetryAfter, maxRetryAfterIfWaiting } = this.config
+    const now = host.timer.now()
+    const pauses = place.route?.divert(now, notBefore, cost)
       ? [Rules.atOnce]
-      : [...(waits ? [] : [Rules.unlessOpen(host)]), Rules.waitAtLeast(() => notBefore - now, longestWait)]
-    return [
-      ...pauses,
-      Rules.withinDeadline(deadlineAt - now),
-      waits ? this.payNowOrLater(now) : Rules.withBudget(host.budget!, () => now)
-    ]
+      : waits
+        ? [Rules.waitAtLeast(() => notBefore - now, maxRetryAfterIfWaiting)]
+        : [Rules.unlessOpen(host), Rules.waitAtLeast(() => notBefore - now, maxRetryAfter)]
+    return [...pauses, Rules.withinDeadline(deadlineAt - now), (delay) => (this.pay(now) ? delay : "budget")]
   }
 
-  /** A waiting call waits for the budget too, if time alone will refill it. */
-  private payNowOrLater(now: number): Rules.Rule {
-    const budget = this.terms.host.budget!
-    return (delay) => {
-      if (budget.tryWithdraw(now)) return delay
-      if (budget.config.minPerSecond * SPAN_SECONDS < 1) return "budget"
-      this.terms.owesBudget = true
-      this.withdrawnAt = undefined
-      return delay
-    }
+  /** A waiting call may pay later, if time alone will refill the budget. */
+  private pay(now: number): boolean {
+    const { budget, call } = this
+    this.paidAt = budget.tryWithdraw(now) ? now : undefined
+    return this.paidAt !== undefined || (call.waits && budget.config.minPerSecond * SPAN_SECONDS >= 1)
   }
 
   private skip(reason: SkipReason): Pause {
     this.isOutOfBudget = reason === "budget"
-    this.terms.report({ _tag: "RetrySkipped", reason, error: this.failure })
+    this.reportSkip(reason)
     return NO_RETRY
+  }
+
+  private reportSkip(reason: SkipReason): void {
+    this.call.report({ _tag: "RetrySkipped", reason, error: this.failure })
   }
 }

@@ -10,7 +10,7 @@ import type { SkipReason } from "../../../Event.ts"
 import type { Budget } from "./machines/Budget.ts"
 import { recognize } from "../../model/verdict/recognize.ts"
 import { enclosingOf, timeLeft } from "../../time/Enclosing.ts"
-import type { Host } from "../../runner/Host.ts"
+import type { Host } from "../../runner/Target.ts"
 
 /** Has a say on one retry: returns the delay in milliseconds, changed or not, or the reason to give up. */
 export type Rule = (delay: number, failure: unknown, fiber: Fiber.Fiber<unknown, unknown>) => number | SkipReason
@@ -39,9 +39,9 @@ export const withinDeadline =
     delay < Math.min(ownTimeLeft, timeLeft(enclosingOf(fiber))) ? delay : "deadline"
 
 export const unlessOpen =
-  ({ gates, timer }: Host): Rule =>
+  ({ plan, timer }: Host): Rule =>
   (delay) =>
-    gates.some((gate) => gate.isRefusing?.(timer.now())) ? "circuitOpen" : delay
+    plan.gate?.isRefusing?.(timer.now()) ? "circuitOpen" : delay
 
 export const withBudget =
   (budget: Budget, now: () => number): Rule =>

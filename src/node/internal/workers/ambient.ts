@@ -7,14 +7,7 @@ import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import { CurrentLogAnnotations } from "effect/References"
 import * as Tracer from "effect/Tracer"
-import {
-  CurrentEnclosing,
-  type Deadline,
-  enclosingOf,
-  NOTHING_ENCLOSING,
-  timeLeft,
-  Timer
-} from "../../../internal/kit.ts"
+import { type Bounds, CurrentEnclosing, Enclosing, enclosingOf, timeLeft, Timer } from "../../../internal/kit.ts"
 
 export interface Ambient {
   readonly annotations: Readonly<Record<string, unknown>>
@@ -44,11 +37,13 @@ const cloneable = (value: unknown): unknown => {
 }
 
 /** A deadline to read. The caller's side enforces it, and alone knows whether it still binds. */
-class CallersDeadline implements Deadline {
-  readonly enclosing = NOTHING_ENCLOSING
+class CallersDeadline implements Bounds {
+  readonly expiresAt = Infinity
+  readonly hasExpired = false
+  readonly blamesStartsBy = -Infinity
   readonly timer: Timer
   readonly deadlineAt: number
-  binds = true
+  state: Bounds["state"] = "running"
 
   constructor(timer: Timer, left: number) {
     this.timer = timer
@@ -56,8 +51,11 @@ class CallersDeadline implements Deadline {
   }
 
   expire(): void {
-    this.binds = false
+    this.state = "finished"
   }
+
+  hold(): void {}
+  letGo(): void {}
 }
 
 export const runIn = <A, E>(
@@ -70,7 +68,7 @@ export const runIn = <A, E>(
   const annotations = { ...Context.get(services, CurrentLogAnnotations), ...ambient.annotations }
   let context = services.pipe(
     Context.add(CurrentLogAnnotations, annotations),
-    Context.add(CurrentEnclosing, { ...NOTHING_ENCLOSING, deadline })
+    Context.add(CurrentEnclosing, new Enclosing(undefined, deadline))
   )
   if (ambient.span !== undefined) context = Context.add(context, Tracer.ParentSpan, Tracer.externalSpan(ambient.span))
   const fiber = Effect.runForkWith(context)(work)

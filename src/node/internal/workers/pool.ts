@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Transferable } from "node:worker_threads"
 import type { InvalidOptions } from "../../../Errors.ts"
-import { applyOverrides, Call, controlsOf, type Core, GATES, makeCore } from "../../../internal/kit.ts"
+import { applyOverrides, controlsOf, type Core, SECTION_KINDS, makeCore, runnerOf } from "../../../internal/kit.ts"
 import type { Options as PolicyOptions, Section } from "../../../Options.ts"
 import type { CallOptions, Methods, Policy } from "../../../Policy.ts"
 import type { Snapshot } from "../../../Snapshot.ts"
@@ -57,7 +57,7 @@ export const buildPool = <S extends Section>(
     const workerConfig = yield* configureWorkers(name, options)
     yield* checkSize(name, policy)
     const core = yield* makeCore(name, policy, {
-      gateKinds: GATES,
+      kinds: SECTION_KINDS,
       serviceKey,
       adjust: (config) => withPoolDefaults(config, workerConfig),
       lastGate: workerGate(() => executor.untilReady())
@@ -80,6 +80,7 @@ export const buildPool = <S extends Section>(
   })
 
 const runOf = (core: Core, { tasks }: Options, executor: Executor): Run => {
+  const { protect } = runnerOf(core)
   const converters = new Map(Object.entries(tasks).map(([name, task]) => [name, convertersOf(name, task)]))
   return (name, input, call) =>
     Effect.withFiber((fiber) => {
@@ -89,6 +90,6 @@ const runOf = (core: Core, { tasks }: Options, executor: Executor): Run => {
       const values = task.context.map(({ encode, key }) => encode(Context.getUnsafe(fiber.context, key)))
       const work = executor.execute(task, [name, task.input.encode(input), ...values], call?.transfer)
       // Buffers that have been moved cannot be sent again.
-      return new Call(core, fiber, work, call?.transfer?.length ? { ...call, runsOnce: true } : call).run()
+      return protect(work, call?.transfer?.length ? { ...call, runsOnce: true } : call)
     })
 }

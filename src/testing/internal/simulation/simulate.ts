@@ -9,7 +9,7 @@ import {
   endingOfStatus,
   failureOf,
   judged,
-  GATES,
+  SECTION_KINDS,
   makeCore,
   makePool,
   millisOf,
@@ -103,7 +103,7 @@ const client = Effect.fnUntraced(function* (
         : yield* balanced(innermostFirst.shift()!, replicas, world)
   }
   for (const { policyName, options } of innermostFirst) {
-    const core = yield* makeCore(policyName, options, { gateKinds: GATES })
+    const core = yield* makeCore(policyName, options, { kinds: SECTION_KINDS })
     yield* journal.watch(core)
     outermost = through(untyped(policyOf(core)), outermost)
   }

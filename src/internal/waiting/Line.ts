@@ -1,15 +1,12 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { constTrue } from "effect/Function"
-import { RANKS, WaitQueue } from "../collections/WaitQueue.ts"
-import type { Applicant } from "./Gate.ts"
+import { WaitQueue } from "../collections/WaitQueue.ts"
+import type { Applicant } from "../runner/Gate.ts"
 import { Wait } from "../time/Wait.ts"
-import type { Host } from "./Host.ts"
 
 /** Callers whose work is instant could otherwise follow each other for ever, and starve the event loop. */
 const MOST_IN_A_ROW = 1024
-
-const lines = new WeakMap<Host, ReadonlyArray<Line>>()
 
 /**
  * The calls of one priority that have `wait: true`, in order of arrival. Only the one at the front goes to the gates.
@@ -21,18 +18,6 @@ export class Line {
   private readonly resting = new WaitQueue()
   private isFrontTaken = false
   private isMoving = false
-
-  static of(host: Host, rank: number): Line {
-    let own = lines.get(host)
-    if (own === undefined) {
-      const made = Array.from({ length: RANKS }, () => new Line())
-      host.reporter.listen(({ _tag }) => {
-        if (_tag === "StateChanged" || _tag === "Reconfigured") for (const line of made) line.wakeFront()
-      })
-      lines.set(host, (own = made))
-    }
-    return own[rank]!
-  }
 
   /** Returns nothing if the applicant is now at the front. A retry has had its wait, so it goes before new calls. */
   join({ deadlineAt, request, timer }: Applicant, isRetry: boolean): Wait | undefined {

@@ -1,16 +1,9 @@
 import * as Predicate from "effect/Predicate"
 import type { Options, SectionName } from "../../Options.ts"
+import { SECTION_OPTIONS } from "../sections/all.ts"
 
 /** Outermost first. */
-export const SECTIONS: ReadonlyArray<SectionName> = [
-  "deadline",
-  "retry",
-  "hedge",
-  "circuitBreaker",
-  "rateLimit",
-  "bulkhead",
-  "timeout"
-]
+export const SECTIONS = ["deadline", ...Object.keys(SECTION_OPTIONS), "timeout"] as ReadonlyArray<SectionName>
 
 export const sectionsOf = (options: Options): ReadonlyArray<SectionName> =>
   SECTIONS.filter((section) => Predicate.hasProperty(options, section) && options[section] !== undefined)

@@ -1,0 +1,71 @@
+/** What a call says about itself, and the checks on that. */
+import type * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { format } from "effect/Formatter"
+import type { CallOptions } from "../../Policy.ts"
+import type { CallConfig } from "../model/CallConfig.ts"
+import { millisOrThrow } from "../model/duration.ts"
+import type { Usual } from "../model/verdict/judge.ts"
+import type { LostTime } from "../time/Stalls.ts"
+
+/** A call's options, and what the package's own adapters can add to them. */
+export interface RunOptions<A = unknown, E = unknown> extends CallOptions<A, E> {
+  readonly usual?: Usual | undefined
+  /** The work uses something up, such as a one-shot body, and cannot be repeated even if it had no effect. */
+  readonly runsOnce?: boolean | undefined
+  /** The work is this process's own, so the time for which the process is stalled does count, and no provider speaks for it. */
+  readonly isLocal?: boolean | undefined
+  /** For local work: the time that it spends waiting for its own caller, which does not count. */
+  readonly lostTime?: LostTime | undefined
+  /** Replaces the policy's deadline, in milliseconds. */
+  readonly ownDeadline?: number | undefined
+}
+
+export type AnyOptions = Omit<RunOptions, "classify" | "actualCost"> &
+  Pick<RunOptions<never, never>, "classify" | "actualCost">
+
+/** The most that `maxCost` can be. Sums of such costs stay exact. */
+const HIGHEST_COST = 1e12
+
+const of = (option: string, policy: string): string => `The ${option} of a call to ${JSON.stringify(policy)}`
+
+export const checkedCost = (policy: string, config: CallConfig, cost: number): number => {
+  const maxCost = config.rateLimit?.maxCost
+  if (Number.isInteger(cost) && cost >= 0 && cost <= (maxCost ?? HIGHEST_COST)) return cost
+  if (maxCost !== undefined && Number.isInteger(cost) && cost > 0) {
+    throw new RangeError(`${of("cost", policy)} is ${cost}, which can never fit in its rateLimit.maxCost of ${maxCost}`)
+  }
+  throw new TypeError(`${of("cost", policy)}: expected a whole number from 0 to ${HIGHEST_COST}, got ${format(cost)}`)
+}
+
+export const checkedTimeout = (
+  policy: string,
+  config: CallConfig,
+  own: NonNullable<CallOptions["timeout"]>
+): number => {
+  if (config.options.timeout !== undefined) return millisOrThrow(own, of("timeout", policy))
+  throw new TypeError(`${of("timeout", policy)}: the policy has no timeout to override`)
+}
+
+export const checkedTags = (policy: string, tags: ReadonlyArray<string>): ReadonlyArray<string> => {
+  if (Array.isArray(tags)) return tags
+  throw new TypeError(`${of("expected errors", policy)}: expected a list of tags, got ${format(tags)}`)
+}
+
+/** The work has been done and paid for, so a mistake in `actualCost` is logged, and the caller still gets the value. */
+export const checkedActualCost = (
+  policy: string,
+  read: () => number | undefined,
+  context: Context.Context<never>
+): number | undefined => {
+  let problem: unknown
+  try {
+    const cost = read()
+    if (cost === undefined || (Number.isFinite(cost) && cost >= 0)) return cost && Math.ceil(cost)
+    problem = `expected a number of 0 or more, got ${format(cost)}`
+  } catch (thrown) {
+    problem = thrown
+  }
+  Effect.runForkWith(context)(Effect.logWarning(`${of("actualCost", policy)} was ignored:`, problem))
+  return undefined
+}

@@ -1,0 +1,75 @@
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Scope from "effect/Scope"
+import { Attempt } from "../runner/Attempt.ts"
+import type { Score } from "../runner/Gate.ts"
+import type { Opened } from "./elements.ts"
+
+/** An attempt to open a stream. If it succeeds it stays open, with its permit, until the stream is closed. */
+export class StreamAttempt<A extends Opened<unknown, E>, E> extends Attempt<A, E> {
+  /** Where the source lives. It is closed once nothing of the attempt is running. */
+  readonly sourceScope = Scope.makeUnsafe()
+  private progress: "opening" | "opened" | "read" | "unread" = "opening"
+  private hasCleanedUp = false
+
+  override get stage(): Score["stage"] {
+    return this.progress === "opening" ? "whole" : this.isOpen ? "opened" : "closed"
+  }
+
+  override get isOpen(): boolean {
+    return this.progress === "opened"
+  }
+
+  /** The milliseconds for which this process has been stalled, since some earlier time. For an open, timed stream. */
+  stalledSoFar(): number {
+    return this.stalls?.total(this.timer.now()) ?? 0
+  }
+
+  /** Judges the open stream by a failed read or element. Throws if `classify` does. */
+  judgeRead(exit: Exit.Exit<unknown, unknown>, { isOwnFault }: { readonly isOwnFault: boolean }): void {
+    super.judge(exit)
+    if (isOwnFault) this.ending = "ownFault"
+  }
+
+  /** Scores the open stream, closes its source, and gives the wait for that. `exit` is how its consumer ended. */
+  closeAs(progress: "read" | "unread", exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> {
+    this.progress = progress
+    this.closeWith = exit
+    const now = this.timer.now()
+    if (this.timeLimit !== Infinity) this.stalls?.unwatch(now)
+    this.call.host.reporter.streamMillis += now - this.startedAt - this.latency
+    this.score(now)
+    this.close()
+    // All that is left to go wrong is the source's finalizers, and they can only die.
+    return (this.stop(exit) as Effect.Effect<void> | undefined) ?? Effect.void
+  }
+
+  override throwAway(): Effect.Effect<void> | undefined {
+    return this.isOpen ? this.closeAs("unread", Exit.interrupt()) : super.throwAway()
+  }
+
+  override abandonAt(now: number): number {
+    const { forks, plan } = this.call
+    if (this.progress !== "read") return super.abandonAt(now)
+    // The deadline ended when the caller got the stream, and a stream that ends well is given all the time that it needs.
+    return forks && this.closeWith!._tag === "Failure" ? now + plan.config.timeout.abandonAfter : Infinity
+  }
+
+  protected override judge(exit: Exit.Exit<unknown, unknown>): void {
+    super.judge(exit._tag === "Success" ? Exit.succeed((exit.value as A).head) : exit)
+  }
+
+  protected override succeeded(): void {
+    this.progress = "opened"
+    if (this.timeLimit !== Infinity) this.stalls?.watch(this.timer.now())
+  }
+
+  protected override cleanUp(): Effect.Effect<void> | undefined {
+    const { closeWith, sourceScope } = this
+    if (closeWith === undefined || this.hasCleanedUp) return undefined
+    this.hasCleanedUp = true
+    // What a stream that was read acquired in its caller's scope lives on there.
+    if (this.progress === "read") return Scope.closeUnsafe(sourceScope, closeWith)
+    return Effect.onExitPrimitive(Scope.close(sourceScope, closeWith), () => super.cleanUp())
+  }
+}
