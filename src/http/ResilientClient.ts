@@ -16,10 +16,9 @@ import { resolve, serviceClass } from "../internal/kit.ts"
 import type { KeyedPolicy } from "../KeyedPolicy.ts"
 import type { Classify, Section } from "../Options.ts"
 import type { Any, AnyService, Errors, Policy } from "../Policy.ts"
-import { protectClient } from "./internal/client/client.ts"
+import { plainClient, protectClient } from "./internal/client/client.ts"
 import { overriding } from "./internal/client/clientOptions.ts"
-import { protectFetch } from "./internal/client/fetch.ts"
-import { plainClient } from "./internal/client/plainClient.ts"
+import { protectFetch } from "./internal/client/fetch/fetch.ts"
 
 export { BodyTooLarge } from "./BodyTooLarge.ts"
 

@@ -83,3 +83,15 @@ it.live("refuses endpoints that are not base URLs", () =>
     expect(() => ResilientClient.make(balancer, inner)).toThrow(/expected a base URL .* got "localhost:8080"/)
   })
 )
+
+it.live("sends the name as the Host through `followRedirects` only within its origin", () =>
+  Effect.gen(function* () {
+    const elsewhere = yield* upstream(reply(200))
+    const server = yield* upstream(reply(302, "", { location: "/b" }), reply(302, "", { location: elsewhere.url }))
+    const endpoints = [{ name: "pod", endpoint: { url: server.url, host: "search.test" } }]
+    const balancer = yield* Balancer.make("search", {}, { endpoints })
+    yield* ResilientClient.make(balancer, HttpClient.followRedirects(yield* transport())).get("/a")
+    const hosts = [...server.requests, ...elsewhere.requests].map(({ headers }) => headers.host)
+    expect(hosts).toEqual(["search.test", "search.test", new URL(elsewhere.url).host])
+  })
+)

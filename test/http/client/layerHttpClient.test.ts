@@ -55,18 +55,20 @@ it.live("streams a body once, and stops it when its reader does", () =>
   }).pipe(Effect.provide(Api.layer))
 )
 
-it.effect("gives up a long body that nobody begins to read, but waits for a slow reader", () =>
+it.effect("keeps the slot for a slow reader, frees it from one who stays away, and loses nothing", () =>
   Effect.gen(function* () {
     const policy = yield* Api
-    const client = yield* plain(policy, endless)
-    const pause = Effect.andThen(TestClock.withLive(Effect.sleep(20)), TestClock.adjust("31 seconds"))
-    const unread = yield* client.get(url)
-    while ((yield* policy.snapshot).inFlight > 0) yield* pause
-    expect((yield* Effect.flip(unread.text)).message).toContain("left unread for 30 seconds")
-    const { stream } = yield* client.get(url)
-    const slowly = Stream.mapEffect(stream, (_, index) => (index < 2 ? pause : Effect.void))
-    expect(yield* Stream.runCount(Stream.take(slowly, 200))).toBe(200)
-    expect((yield* policy.snapshot).totals.calls.failure).toBe(0)
+    const pull = yield* Stream.toPull((yield* (yield* plain(policy, endless)).get(url)).stream)
+    const inFlightAfter = (millis: number) =>
+      TestClock.withLive(Effect.sleep(20)).pipe(
+        Effect.andThen(TestClock.adjust(millis)),
+        Effect.andThen(policy.snapshot),
+        Effect.map(({ inFlight }) => inFlight)
+      )
+    for (const _ of [1, 2, 3]) expect(yield* Effect.andThen(pull, inFlightAfter(900))).toBe(1)
+    while ((yield* inFlightAfter(1000)) > 0);
+    expect(yield* Effect.replicateEffect(pull, 10_000)).toHaveLength(10_000)
+    expect((yield* policy.snapshot).totals.calls).toMatchObject({ success: 1, failure: 0 })
   }).pipe(Effect.provide(Api.layer))
 )
 

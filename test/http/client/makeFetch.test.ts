@@ -4,10 +4,11 @@ import { FetchHttpClient } from "effect/http"
 import { TestClock } from "effect/testing"
 import { getEventListeners } from "node:events"
 import type { ServerResponse } from "node:http"
+import { vi } from "vitest"
 import { ResilientClient } from "../../../src/http/index.ts"
 import { isRefusal, KeyedPolicy, Policy } from "../../../src/index.ts"
 import { TestPolicy } from "../../../src/testing/index.ts"
-import { type Answer, chunked, closedPort, eventually, hang, reply, stall, upstream } from "../upstream.ts"
+import { type Answer, chunked, closedPort, eventually, hang, PATIENCE, reply, stall, upstream } from "../upstream.ts"
 
 const retry = { backoff: Schedule.spaced(0), budget: false } as const
 const oneSlot = { retry, circuitBreaker: {}, bulkhead: { maxConcurrent: 1 } }
@@ -36,6 +37,8 @@ const test = (
 ) => it.live(name, () => Effect.flatMap(setUp(...given), (parts) => Effect.promise(() => body(parts))))
 
 const boundaryIn = (form: Buffer) => String(form).split("\r\n")[0]!.slice(2)
+const broken: Answer = (response, request) =>
+  response.writeHead(201, { "content-length": 100 }).write("part", () => request.socket.end())
 const moved = reply(302, "", { location: "/next" })
 const cookies = reply(200, '{"a":1}', { "set-cookie": ["a=1", "b=2"] })
 
@@ -142,13 +145,85 @@ test(
   }
 )
 
-test("repeats a refused POST only where no redirect can have come first", [[hang]], async ({ fetch, snapshot }) => {
+test("repeats a refused POST only where no redirect came first", [[hang]], async ({ fetch, snapshot }) => {
   const url = await Effect.runPromise(closedPort)
   const refused = { name: "TypeError", cause: { code: "ECONNREFUSED" } }
-  await expect(fetch(url, { method: "POST" })).rejects.toMatchObject(refused)
-  expect(snapshot().totals.attempts).toBe(1)
-  await expect(fetch(url, { method: "POST", redirect: "error" })).rejects.toMatchObject(refused)
-  expect(snapshot().totals.attempts).toBe(4)
+  const attemptsOf = async (...request: Parameters<typeof fetch>) => {
+    const before = snapshot().totals.attempts
+    await expect(fetch(...request)).rejects.toMatchObject(refused)
+    return snapshot().totals.attempts - before
+  }
+  const redirected = Effect.flatMap(upstream(reply(303, "", { location: url })), (server) =>
+    Effect.promise(() => attemptsOf(server.url, { method: "POST" }))
+  )
+  expect(await Effect.runPromise(Effect.scoped(redirected))).toBe(1)
+  expect(await attemptsOf(url, { method: "POST" })).toBe(3)
+  // Nothing shows what becomes of a `Request`.
+  expect(await attemptsOf(new Request(url, { method: "POST" }))).toBe(1)
+  expect(await attemptsOf(new Request(url, { method: "POST", redirect: "error" }))).toBe(3)
+})
+
+test(
+  "hands back the platform's own Response for a body that has all arrived",
+  [[reply(200)]],
+  async ({ fetch, snapshot, url }) => {
+    const response = await fetch(url)
+    expect([Object.hasOwn(response, "clone"), snapshot().inFlight, await response.text()]).toEqual([false, 0, "200"])
+  }
+)
+
+test(
+  "tells SDKs not to retry what it chose not to, but leaves them what is not its to retry",
+  [[reply(503, "", { "retry-after": "3600" }), reply(404)]],
+  async ({ fetch, requests, url }) => {
+    const advice = ({ headers }: Response) => [headers.get("x-should-retry"), headers.get("stripe-should-retry")]
+    const response = await fetch(url)
+    expect([advice(response), advice(response.clone()), requests.length]).toEqual([
+      ["false", "false"],
+      ["false", "false"],
+      1
+    ])
+    expect(advice(await fetch(url))).toEqual([null, null])
+  }
+)
+
+test(
+  "retries a short body that breaks off, and otherwise still gives its status",
+  [[broken, reply(200, "whole"), broken], {}, { retry, timeout: PATIENCE }],
+  async ({ fetch, url }) => {
+    expect(await (await fetch(url)).text()).toBe("whole")
+    const response = await fetch(url, { method: "POST" })
+    expect(response.status).toBe(201)
+    await expect(response.text()).rejects.toMatchObject({ name: "TypeError", message: "terminated" })
+  }
+)
+
+it.live.each([
+  ["10 minutes", 602_000],
+  ["1 minute", undefined]
+] as const)("under a timeout of %s, sets Node's own limits to %s", ([timeout, expected]) =>
+  Effect.gen(function* () {
+    const { fetch, url } = yield* setUp([reply(200)], {}, { timeout })
+    const dispatcher = yield* Effect.promise(() =>
+      globalThis.fetch("data:,").then(() => Reflect.get(globalThis, Symbol.for("undici.globalDispatcher.1")))
+    )
+    const dispatch = vi.spyOn(dispatcher, "dispatch")
+    yield* Effect.addFinalizer(() => Effect.sync(() => dispatch.mockRestore()))
+    yield* Effect.promise(() => Promise.all([fetch(url), fetch(new Request(url))]))
+    const limits = dispatch.mock.calls.flatMap(([options]: any) => [options.headersTimeout, options.bodyTimeout])
+    expect(limits).toEqual(Array(4).fill(expected))
+  })
+)
+
+test("puts `baseUrl` before a path", [[hang]], async ({ requests, url }) => {
+  const send = Effect.flatMap(Policy.make("api", { timeout: 1 }), (policy) =>
+    ResilientClient.makeFetch(policy, { baseUrl: `${url}/v1` })
+  )
+  const urls: Array<unknown> = []
+  const platform = async (url: unknown) => (urls.push(url), new Response())
+  const fetch = await Effect.runPromise(Effect.scoped(Effect.provideService(send, FetchHttpClient.Fetch, platform)))
+  await Promise.all([fetch("/a?b"), fetch(`${url}/c`)])
+  expect([urls, requests]).toEqual([[`${url}/v1/a?b`, `${url}/c`], []])
 })
 
 let open: ServerResponse
@@ -167,11 +242,12 @@ test(
   }
 )
 
-test("frees the slot of a short body that nobody reads", [[chunked(200, "kept")]], async ({ fetch, idle, url }) => {
+test("frees the slot of a short body that nobody reads", [[opening]], async ({ fetch, idle, url }) => {
   const { signal } = new AbortController()
-  const response = await fetch(url, { signal })
+  const response = await fetch(new Request(url), { signal })
+  open.end("last")
   await idle()
-  expect(await response.text()).toBe("kept")
+  expect(await response.text()).toBe("firstlast")
   expect(getEventListeners(signal, "abort")).toEqual([])
 })
 
@@ -236,7 +312,17 @@ test("rejects bad arguments, and counts no failure", [[hang]], async ({ fetch, s
   for (const init of [{ body: "on a GET" }, { headers: { a: "b\nc" } }, { method: "a b" }]) {
     await expect(fetch(url, init)).rejects.toBeInstanceOf(TypeError)
   }
-  await expect(fetch("::")).rejects.toEqual(new TypeError("InvalidUrl error (GET ::)"))
+  const failing = new ReadableStream({ pull: (controller) => controller.error(new Error("the disk failed")) })
+  for (const init of [
+    { headers: { expect: "100-continue" } },
+    { headers: { "keep-alive": "timeout=5" } },
+    { body: failing }
+  ]) {
+    await expect(fetch(url, { method: "PUT", body: "x", ...init })).rejects.toBeInstanceOf(TypeError)
+  }
+  for (const bad of ["::", url.replace("//", "//me:secret@"), "nothing:here"]) {
+    await expect(fetch(bad)).rejects.toBeInstanceOf(TypeError)
+  }
   expect(snapshot().totals.calls.failure).toBe(0)
 })
 

@@ -1,4 +1,3 @@
-import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type * as HttpClient from "effect/http/HttpClient"
@@ -6,24 +5,31 @@ import { type HttpClientError, isHttpClientError } from "effect/http/HttpClientE
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import {
+  type Config,
   CurrentRank,
   failureOf,
-  judgeUnsent,
+  judged,
+  type Judgement,
   judgeResponse,
+  judgeUnsent,
   LEVELS,
+  neverConnected,
   type RunOptions,
-  stateOf
+  stateOf,
+  Timer
 } from "../../../internal/kit.ts"
 import type { Any } from "../../../Policy.ts"
 import type { Endpoint } from "../../ResilientClient.ts"
 import { readBody } from "./body.ts"
+import { isUnsendable } from "./clientErrors.ts"
 import type { RequestConfig } from "./clientOptions.ts"
 import { withDeadline, withPriority } from "./contextHeaders.ts"
 import { type ActualCost, costOf, textOf } from "./cost.ts"
 import { Delivery } from "./delivery.ts"
 import { addressedTo } from "./endpoints.ts"
-import { isHedgeable, isRepeatable, isReplayable, withKey } from "./idempotence.ts"
+import { isHedgeable, isReplayable, repeatsOf, withKey } from "./idempotence.ts"
 import { Whole } from "./Reply.ts"
+import type { Trip } from "./Trip.ts"
 
 /** Errors and requirements pass through untouched, and the public signatures state them. */
 export type AnyClient = HttpClient.HttpClient.With<unknown, unknown>
@@ -31,78 +37,128 @@ export type Answer = Effect.Effect<HttpClientResponse, unknown, unknown>
 
 type Usual = NonNullable<RunOptions["usual"]>
 
+/** How much of an error's body is looked at for what its status does not say. */
+const JUDGED_BYTES = 16 * 1024
+
+/** A gateway, such as Cloudflare with its 524, has stopped waiting. The server behind it may still be at work. */
+const GATEWAY_GAVE_UP: ReadonlySet<number> = new Set([504, 524])
+
+const SUCCESS = judged("success")
+
 /** One logical request: what all its attempts share. */
 export class Exchange {
-  readonly call: RunOptions<HttpClientResponse>
-  readonly maxBodySize: number
+  readonly request: HttpClientRequest
+  readonly options: RequestConfig
+  readonly call: RunOptions<HttpClientResponse> & { readonly canRepeat: (() => boolean) | undefined }
   readonly actualCost: ActualCost | undefined
-  private readonly request: HttpClientRequest
-  private readonly clock: Clock.Clock
-  private readonly sendsDeadline: boolean
+  readonly timer: Timer
+  /** The policy's name, and its settings as the call began. */
+  readonly name: string
+  readonly policy: Config
+  attempts = 0
   /** Of the latest attempt, for a request that is not idempotent. Those are never hedged. */
   private delivery: Delivery | undefined = undefined
+  /** Whether the latest attempt is known to be over at the server's end as well. */
+  private isSettled = false
 
-  constructor(request: HttpClientRequest, options: RequestConfig, policy: Any, fiber: Fiber.Fiber<unknown, unknown>) {
-    const { actualCost, classify = stateOf(policy).config.classify, maxBodySize, timeout } = options
+  constructor(request: HttpClientRequest, options: RequestConfig, by: Any, fiber: Fiber.Fiber<unknown, unknown>) {
+    const policy = stateOf(by).config
+    const { actualCost, classify = policy.classify, timeout } = options
     const keyed = options.serverDeduplicates ? withKey(request) : request
-    const idempotent = isRepeatable(keyed, options)
+    const repeats = repeatsOf(keyed, options)
     this.request = options.sendPriority ? withPriority(keyed, LEVELS[fiber.getRef(CurrentRank)]!) : keyed
-    this.clock = fiber.getRef(Clock.Clock)
-    this.sendsDeadline = options.sendDeadline
-    this.maxBodySize = maxBodySize
+    this.options = options
     this.actualCost = actualCost
+    this.timer = Timer.of(fiber.context)
+    this.name = by.name
+    this.policy = policy
     this.call = {
-      idempotent,
+      idempotent: repeats !== "never",
+      canRepeat: repeats === "onceSettled" ? () => this.isSettled : undefined,
       hedge: isHedgeable(this.request, options),
       timeout,
       wait: options.wait,
       cost: costOf(request, options),
       actualCost: actualCost && ((response) => actualCost(response, textOf((response as Whole).bytes))),
       classify,
-      usual: idempotent ? usual : this.judgeWrite.bind(this),
+      usual: this.judge.bind(this),
       runsOnce: !isReplayable(this.request.body)
     }
   }
 
+  /** The longest that an attempt may take, in milliseconds. */
+  get timeLimit(): number {
+    return Math.min(this.options.timeout ?? this.policy.timeout.duration, this.policy.deadline)
+  }
+
   /** One attempt. `timeLeft` is what to tell the server, and `accept` takes the response when its head is in. */
-  attempt(
-    client: AnyClient,
+  attempt<A>(
+    trip: Trip,
     endpoint: Endpoint | undefined,
     timeLeft: number,
-    accept: (head: HttpClientResponse) => Answer
-  ): Answer {
+    accept: (head: HttpClientResponse) => Effect.Effect<A, unknown, unknown>
+  ): Effect.Effect<A, unknown, unknown> {
     const addressed = endpoint === undefined ? this.request : addressedTo(this.request, endpoint)
     const request =
-      this.sendsDeadline && timeLeft !== Infinity
-        ? withDeadline(addressed, timeLeft, this.clock.currentTimeMillisUnsafe())
+      this.options.sendDeadline && timeLeft !== Infinity
+        ? withDeadline(addressed, timeLeft, this.timer.clock.currentTimeMillisUnsafe())
         : addressed
+    this.attempts++
+    this.isSettled = false
     if (!this.call.idempotent) this.delivery = new Delivery(request)
-    return Effect.matchEffect(client.postprocess(Effect.succeed(this.delivery?.request ?? request)), {
-      onSuccess: accept,
+    return Effect.matchEffect(trip.send(this.delivery?.request ?? request), {
+      onSuccess: (head) => {
+        this.isSettled = !GATEWAY_GAVE_UP.has(head.status)
+        return accept(head)
+      },
       onFailure: (error) => this.failWith(error)
     })
   }
 
-  /** Reads the body to its end, which frees the connection whether or not anybody wants the response. */
-  whole(head: HttpClientResponse): Effect.Effect<Whole, HttpClientError> {
-    return Effect.map(readBody(head, this.maxBodySize), (bytes) => new Whole(head, bytes))
+  /** Whether a response can go to the caller as it is. The user's callbacks are promised a body that has been read. */
+  needsNoReading(trip: Trip): boolean {
+    return trip.hasArrived && this.actualCost === undefined && this.call.classify === undefined
   }
 
-  private judgeWrite(...[exit, clock]: Parameters<Usual>): ReturnType<Usual> {
+  /** Reads the body to its end, which frees the connection whether or not anybody wants the response. */
+  whole(head: HttpClientResponse, trip?: Trip): Effect.Effect<Whole, HttpClientError> {
+    return Effect.map(readBody(head, this.options.maxBodySize), (bytes) => {
+      if (trip !== undefined) trip.isRead = true
+      return new Whole(head, bytes)
+    })
+  }
+
+  /** What HTTP makes of a response. A success is judged by `firstEvent`, if it has one. */
+  judgeResponse(response: HttpClientResponse, firstEvent?: string): Judgement {
+    const { status } = response
+    if (status < 400 && firstEvent === undefined) return SUCCESS
+    const body = response instanceof Whole ? textOf(response.bytes.slice(0, JUDGED_BYTES)) : firstEvent
+    return judgeResponse({ status, headers: response.headers, request: response.request, body }, this.timer.clock)
+  }
+
+  /** The core understands an `HttpClientError`. This adds what only the client knows. */
+  private judge(...[exit, clock]: Parameters<Usual>): ReturnType<Usual> {
+    if (exit._tag === "Success") return this.judgeResponse(exit.value as HttpClientResponse)
     const error = failureOf(exit)
-    return this.delivery?.neverLeft(error) ? judgeUnsent(error as HttpClientError, clock) : usual(exit, clock)
+    if (!isHttpClientError(error)) return undefined
+    if (isUnsendable(error)) return judged("ignored")
+    if (this.delivery?.neverLeft(error)) return judgeUnsent(error, clock)
+    const { reason } = error
+    return reason._tag === "StatusCodeError" && reason.response.status >= 400
+      ? this.judgeResponse(reason.response)
+      : undefined
   }
 
   /** A client that filters statuses fails with an unread response. The error is kept, for what it redacts. */
-  private failWith(error: unknown): Answer {
-    if (!isHttpClientError(error) || error.reason._tag !== "StatusCodeError") return Effect.fail(error)
+  private failWith(error: unknown): Effect.Effect<never, unknown> {
+    if (!isHttpClientError(error) || error.reason._tag !== "StatusCodeError") {
+      this.isSettled = neverConnected(error)
+      return Effect.fail(error)
+    }
+    this.isSettled = !GATEWAY_GAVE_UP.has(error.reason.response.status)
     return Effect.flatMap(this.whole(error.reason.response), (response) => {
       Object.assign(error.reason, { response })
       return Effect.fail(error)
     })
   }
 }
-
-/** The core understands `HttpClientError`. That a response can be a failure is for the client to add. */
-const usual: Usual = (exit, clock) =>
-  exit._tag === "Success" ? judgeResponse(exit.value as HttpClientResponse, clock) : undefined

@@ -17,14 +17,16 @@ const hasBody = ({ request, status }: Response): boolean =>
 export const isStreamable = (response: Response): boolean =>
   hasBody(response) && response.headers["content-length"] !== "0" && !isUsed(response)
 
+/** NaN if it is not known. The length of a compressed body says nothing about what it expands to. */
+export const declaredLength = ({ headers }: Response): number =>
+  headers["content-encoding"] === undefined ? Number(headers["content-length"]) : NaN
+
 /** Reads the whole body, and stops as soon as it is known to be above `limit`. */
 export const readBody = (response: Response, limit: number): Effect.Effect<ArrayBuffer, HttpClientError> => {
-  const { headers } = response
   if (response.status === SWITCHING_PROTOCOLS) return Effect.succeed(new ArrayBuffer(0))
   // Node keeps a connection for reuse only once its response has been read, even an empty one.
   if (!hasBody(response)) return response.arrayBuffer
-  // The length of a compressed body says nothing about what it expands to.
-  const length = headers["content-encoding"] === undefined ? Number(headers["content-length"]) : NaN
+  const length = declaredLength(response)
   if (length > limit) return tooLarge(response, limit)
   if (length <= limit || isUsed(response)) return within(response, response.arrayBuffer, limit)
   return Effect.flatMap(collect(response, response.stream, limit), (bytes) => {

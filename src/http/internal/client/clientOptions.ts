@@ -65,7 +65,7 @@ const RequestSchema = Struct({
   timeout: optional(PositiveDuration)
 })
 
-type ClientConfig = typeof KeyedSchema.Type
+export type ClientConfig = typeof KeyedSchema.Type
 type Overrides = typeof RequestSchema.Type
 
 /** The client's options, with the request's own laid over them. */

@@ -1,6 +1,9 @@
 /** How a request finds its way to a balancer's endpoint. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
 import { HttpClientError, InvalidUrlError } from "effect/http/HttpClientError"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
+import * as Option from "effect/Option"
 import { InvalidOptions } from "../../../Errors.ts"
 import { type BalancedRunner, type Pool, show } from "../../../internal/kit.ts"
 import type { Endpoint } from "../../ResilientClient.ts"
@@ -8,7 +11,7 @@ import type { Endpoint } from "../../ResilientClient.ts"
 type Request = HttpClientRequest.HttpClientRequest
 
 /** Runs a request's attempts. Each is told its endpoint, if the policy is a balancer. */
-export type Sender = BalancedRunner<Endpoint | undefined>
+export type Runner = BalancedRunner<Endpoint | undefined>
 
 const ABSOLUTE = /^[a-z][\w+.-]*:\/\//i
 
@@ -24,6 +27,28 @@ export const addressedTo = (request: Request, endpoint: Endpoint): Request => {
   const keepsHost = typeof endpoint === "string" || request.headers.host !== undefined
   return keepsHost ? sent : HttpClientRequest.setHeader(sent, "host", endpoint.host)
 }
+
+/** The request that an attempt began with, if it names its `Host`. */
+export const FirstRequest = Context.Reference<Request | undefined>("effect-resilience/FirstRequest", {
+  defaultValue: () => undefined
+})
+
+/** `HttpClient.followRedirects` takes a `Host` header along wherever it goes. This lets a transport see that it has. */
+export const forOwnOrigin = <A, E, R>(request: Request, send: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+  request.headers.host === undefined ? send : Effect.provideService(send, FirstRequest, request)
+
+/** For a transport: the request without a `Host` that was meant for another origin. */
+export const withOwnHost = (request: Request, first: Request | undefined): Request => {
+  if (first === undefined || first.url === request.url || first.headers.host !== request.headers.host) return request
+  return originOf(first) === originOf(request) ? request : HttpClientRequest.removeHeader(request, "host")
+}
+
+/** No real origin is longer: a host name has at most 253 characters. */
+const LONGEST_ORIGIN = 300
+
+/** Requests with a bad URL share one, and fail in the wrapped client as they would without us. */
+export const originOf = (request: Request): string =>
+  Option.getOrUndefined(HttpClientRequest.toUrl(request))?.origin.slice(0, LONGEST_ORIGIN) ?? "invalid URL"
 
 /** Turns requests into ones that any endpoint can take. */
 export class Paths {

@@ -5,18 +5,29 @@ import type { RequestConfig } from "./clientOptions.ts"
 
 type Request = HttpClientRequest.HttpClientRequest
 
-const IDEMPOTENT: ReadonlySet<string> = new Set(["GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "PUT", "DELETE"])
+/** When a request may be sent again. A PUT that is still on its way could land after its repeat, and after a later write. */
+export type Repeats = "always" | "onceSettled" | "never"
+
+const SAFE: ReadonlySet<string> = new Set(["GET", "HEAD", "OPTIONS", "TRACE", "QUERY"])
 
 /** The key does not come from `Random`: two processes with one seed would swallow each other's writes. */
 export const withKey = (request: Request): Request =>
-  IDEMPOTENT.has(request.method) || isKeyed(request)
+  SAFE.has(request.method) || isKeyed(request)
     ? request
     : HttpClientRequest.setHeader(request, IDEMPOTENCY_KEY, crypto.randomUUID())
 
-export const isRepeatable = (request: Request, { idempotent }: Pick<RequestConfig, "idempotent">): boolean => {
+export const repeatsOf = (request: Request, options: Pick<RequestConfig, "idempotent" | "hedge">): Repeats => {
+  const { hedge, idempotent } = options
   const vouched = typeof idempotent === "function" ? idempotent(request) : idempotent
-  return (vouched ?? (IDEMPOTENT.has(request.method) || isKeyed(request))) && isReplayable(request.body)
+  if (vouched === false || !isReplayable(request.body)) return "never"
+  if (vouched || SAFE.has(request.method) || isKeyed(request)) return "always"
+  if (request.method !== "PUT" && request.method !== "DELETE") return "never"
+  return hedge || hasPrecondition(request) ? "always" : "onceSettled"
 }
+
+/** One that a late copy would fail. `If-Match: *` holds for any version, and `If-None-Match` with a tag for any other. */
+const hasPrecondition = ({ headers }: Request): boolean =>
+  (headers["if-match"] ?? "*").trim() !== "*" || headers["if-none-match"] === "*" || "if-unmodified-since" in headers
 
 /** A keyed copy would win the race with the server's "still in progress", and a losing upgrade would stay open. */
 export const isHedgeable = (request: Request, { hedge }: RequestConfig): boolean =>

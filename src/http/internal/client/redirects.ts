@@ -4,6 +4,7 @@ import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Url from "effect/http/Url"
 import * as Result from "effect/Result"
+import { type Codec, decodeSync, encodeSync } from "effect/Schema"
 import { isRefusal, type Refusal } from "../../../Errors.ts"
 import { isRead } from "../../../internal/kit.ts"
 import { transportError } from "./clientErrors.ts"
@@ -61,9 +62,11 @@ export class Redirects {
   }
 }
 
-/** A refusal that comes from its schema's `make` is like a decoded one: no guard takes it for "nothing was sent". */
-const withoutPromise = (refusal: Refusal): Refusal =>
-  (refusal.constructor as Function & { make(fields: object): Refusal }).make(Object.assign({}, refusal))
+/** No guard takes a refusal that was decoded for "nothing was sent". */
+const withoutPromise = (refusal: Refusal): Refusal => {
+  const schema = refusal.constructor as Function & Codec<Refusal, unknown>
+  return decodeSync(schema)(encodeSync(schema)(refusal))
+}
 
 const locationOf = ({ headers, request, status }: HttpClientResponse): string | undefined =>
   status >= 300 && status < 400 && headers.location

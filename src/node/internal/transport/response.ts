@@ -2,7 +2,6 @@
  * What the transport changes about a response. It is changed in place, since `HttpClient.followRedirects` finds the
  * connection to release by the response's identity.
  */
-import type { Duplex } from "node:stream"
 import * as Effect from "effect/Effect"
 import type { HttpClientError } from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
@@ -10,7 +9,7 @@ import * as Stream from "effect/Stream"
 import { Timeout } from "../../../Errors.ts"
 import { transportError } from "../../../http/internal/client/clientErrors.ts"
 import { Streamed } from "../../../http/internal/client/Reply.ts"
-import { decodedHeaders, decompress } from "./decompress.ts"
+import { decodedHeaders, type Decoder, decompress } from "./decompress.ts"
 
 const WHOLE_READERS = ["arrayBuffer", "text", "json", "urlParamsBody", "formData"] as const
 
@@ -37,10 +36,13 @@ export const asReceived = (response: HttpClientResponse): HttpClientResponse =>
 
 export const decompressed = (
   response: HttpClientResponse,
-  decoder: () => Duplex,
+  decoders: ReadonlyArray<Decoder>,
   maxBodySize: number
 ): HttpClientResponse => {
-  const body = decompress(response, Stream.mapError(response.stream, explained), decoder)
+  const body = decoders.reduce(
+    (encoded, decoder) => decompress(response, encoded, decoder),
+    Stream.mapError(response.stream, explained)
+  )
   const decoded = new Streamed(response, { stream: body }, maxBodySize)
   return Object.defineProperties(response, {
     ...Object.fromEntries(WHOLE_READERS.map((key) => [key, { get: () => decoded[key] }])),

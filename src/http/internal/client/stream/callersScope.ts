@@ -4,15 +4,19 @@ import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Latch from "effect/Latch"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { bodyError } from "./clientErrors.ts"
-import { Streamed } from "./Reply.ts"
-import type { Chunks, HandOver } from "./streaming.ts"
+import { bodyError } from "../clientErrors.ts"
+import { Streamed } from "../Reply.ts"
+import type { Body, HandOver } from "./Opening.ts"
 
-export const inCallersScope: HandOver = (open, maxBodySize) =>
+type Chunks = Body["next"]
+
+/** Whoever asks for a stream and gives it a scope means it to last, so the policy's deadline ends with the head. */
+export const inCallersScope: HandOver = (opening) =>
   Effect.flatMap(Effect.scope, (callers) => {
     const scope = Scope.forkUnsafe(callers)
-    return open(scope, (head, body) =>
-      Effect.map(streamOf(head, body, scope), (stream) => new Streamed(head, { stream }, maxBodySize))
+    const { maxBodySize } = opening.exchange.options
+    return opening.run(scope, { keepsDeadline: false }, ({ head, next }) =>
+      Effect.map(streamOf(head, next, scope), (stream) => new Streamed(head, { stream }, maxBodySize))
     )
   })
 

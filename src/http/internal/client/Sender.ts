@@ -1,0 +1,73 @@
+import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import { HttpClientError } from "effect/http/HttpClientError"
+import type * as HttpClientRequest from "effect/http/HttpClientRequest"
+import {
+  type Enclosing,
+  enclosingOf,
+  limitsLeft,
+  runnerFor,
+  stateOf,
+  timeLeft,
+  untyped,
+  untypedBalancer,
+  withOneEndpoint
+} from "../../../internal/kit.ts"
+import type { Any } from "../../../Policy.ts"
+import type { Endpoint, KeyedOptions } from "../../ResilientClient.ts"
+import { type ClientConfig, clientConfig, withOverrides } from "./clientOptions.ts"
+import { originOf, Paths, type Runner } from "./endpoints.ts"
+import { type Answer, Exchange } from "./Exchange.ts"
+import { isUpgrade } from "./idempotence.ts"
+import { type HandOver, Opening } from "./stream/Opening.ts"
+import type { Trip } from "./Trip.ts"
+
+type Request = HttpClientRequest.HttpClientRequest
+
+/** Puts requests under a policy, a keyed policy or a balancer, whatever it is that carries them. */
+export class Sender {
+  readonly config: ClientConfig
+  readonly isBalanced: boolean
+  private readonly policy: Any
+  private readonly handOver: HandOver
+  private readonly paths: Paths | undefined
+  /** A keyed policy has one for each key instead. */
+  private readonly runner: Runner | undefined
+
+  constructor(policy: Any, options: KeyedOptions, handOver: HandOver) {
+    const state = stateOf(policy)
+    this.config = clientConfig(policy.name, state.kind === "keyed", options)
+    this.isBalanced = state.kind === "balanced"
+    this.policy = policy
+    this.handOver = handOver
+    this.paths = state.kind === "balanced" ? new Paths(state, this.config.baseUrl) : undefined
+    if (state.kind === "keyed") this.runner = undefined
+    else this.runner = this.isBalanced ? untypedBalancer(policy) : withOneEndpoint(untyped(policy), undefined)
+  }
+
+  send(given: Request, caller: Fiber.Fiber<unknown, unknown>, newTrip: (exchange: Exchange) => Trip): Answer {
+    const { config, policy } = this
+    const request = this.paths?.relative(given) ?? given
+    if (request instanceof HttpClientError) return Effect.fail(request)
+    const exchange = new Exchange(request, withOverrides(config, caller), policy, caller)
+    const runner = this.runner ?? withOneEndpoint(runnerFor(policy, (config.key ?? originOf)(request)), undefined)
+    if (config.streaming && !isUpgrade(request)) {
+      return this.handOver(new Opening(runner, exchange, newTrip, enclosingOf(caller)))
+    }
+    const attempt = (endpoint: Endpoint | undefined): Answer =>
+      Effect.withFiber((fiber) => {
+        const trip = newTrip(exchange)
+        const answer = exchange.attempt(trip, endpoint, timeToTell(enclosingOf(fiber)), (head): Answer =>
+          exchange.needsNoReading(trip) ? Effect.succeed(head) : exchange.whole(head, trip)
+        )
+        return Effect.onExitPrimitive(answer, (exit) => trip.close(exit))
+      })
+    return runner.protect(attempt, exchange.call)
+  }
+}
+
+/** Under a deadline, the time that the attempt really has, which its timeout may make shorter. */
+const timeToTell = (enclosing: Enclosing): number => {
+  const left = timeLeft(enclosing)
+  return left === Infinity ? left : Math.min(left, ...limitsLeft(enclosing))
+}

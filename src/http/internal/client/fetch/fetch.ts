@@ -1,0 +1,104 @@
+/** A standard `fetch` under a policy, which in turn sends through the platform's `fetch`. */
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import { constVoid } from "effect/Function"
+import * as FetchHttpClient from "effect/http/FetchHttpClient"
+import { isHttpClientError } from "effect/http/HttpClientError"
+import * as HttpClientRequest from "effect/http/HttpClientRequest"
+import * as HttpClientResponse from "effect/http/HttpClientResponse"
+import * as Option from "effect/Option"
+import * as Scope from "effect/Scope"
+import type { Any } from "../../../../Policy.ts"
+import { BodyTooLarge } from "../../../BodyTooLarge.ts"
+import type { KeyedOptions } from "../../../ResilientClient.ts"
+import type { Exchange } from "../Exchange.ts"
+import { Reply, type Streamed, Whole } from "../Reply.ts"
+import { Sender } from "../Sender.ts"
+import { type Reader, readingAhead } from "../stream/readAhead.ts"
+import { Arguments } from "./arguments.ts"
+import { FetchTrip, type Platform } from "./FetchTrip.ts"
+import { readableOf, reasonOf, type Source, withBody } from "./response.ts"
+import { canBeWatched } from "./Wire.ts"
+
+type Fetch = typeof globalThis.fetch
+type Received = HttpClientResponse.HttpClientResponse
+
+/** The SDKs of OpenAI, Anthropic and Stripe obey these, so their attempts do not multiply the policy's. */
+const DO_NOT_RETRY = ["x-should-retry", "stripe-should-retry"]
+
+export const protectFetch = (policy: Any, context: Context.Context<never>, options: KeyedOptions = {}): Fetch => {
+  const sender = new Sender(policy, { ...options, streaming: options.streaming ?? true }, readingAhead)
+  const { config, isBalanced } = sender
+  // Taken now, so that the result can replace the global one without calling itself.
+  const fetch = Context.getOrUndefined(context, FetchHttpClient.Fetch) ?? globalThis.fetch
+  const platform: Platform = {
+    fetch,
+    isGlobal: fetch === globalThis.fetch,
+    canBeWatched: canBeWatched(fetch),
+    isBalanced
+  }
+  const resolve = (path: string): string | undefined =>
+    isBalanced ? path : config.baseUrl && HttpClientRequest.prependUrl(HttpClientRequest.get(path), config.baseUrl).url
+  // A call acquires nothing that outlives it.
+  const run = Effect.runPromiseExitWith(Context.omit(Scope.Scope)(context))
+
+  return async (input, init) => {
+    const given = new Arguments(input, init, resolve)
+    const { signal } = given
+    const request = given.request instanceof Promise ? await given.request : given.request
+    signal?.throwIfAborted()
+    let exchange: Exchange | undefined
+    const answer = Effect.withFiber((caller) =>
+      sender.send(request, caller, (begun) => new FetchTrip(platform, given, (exchange = begun)))
+    )
+    const exit = await run(answer as Effect.Effect<Received, unknown>, { signal })
+    const response = Exit.isSuccess(exit) ? responseOf(exit.value, exchange!, signal) : brokenOff(exit.cause, signal)
+    signal?.throwIfAborted()
+    return response
+  }
+}
+
+const responseOf = (received: Received, exchange: Exchange, signal: AbortSignal | undefined): Response => {
+  if (!(received instanceof Reply)) return originalOf(received)
+  const original = originalOf(received.head)
+  if (!(received instanceof Whole)) {
+    const reader = (received as Streamed<Reader>).source
+    if (signal !== undefined) reader.filler.stopOn(signal)
+    return withBody(original, readableOf({ take: reader.filler.take, stop: () => reader.filler.stop() }, signal))
+  }
+  const body = original.body && readableOf(holding(received.bytes), signal)
+  if (!isGivenUp(received, exchange)) return body === null ? original : withBody(original, body)
+  const headers = new Headers(original.headers)
+  for (const name of DO_NOT_RETRY) headers.set(name, "false")
+  return withBody(original, body, headers)
+}
+
+/** Whether the policy has retried a failure, or could have and chose not to, as when its budget is spent. */
+const isGivenUp = (received: Whole, exchange: Exchange): boolean => {
+  const { attempts, call, policy } = exchange
+  if (received.status < 400 || policy.retry === undefined) return false
+  return attempts > 1 || (call.idempotent === true && exchange.judgeResponse(received).retry)
+}
+
+/** Throws, unless it is only the body that failed. `fetch` then gives the status, which may say that a write was done. */
+const brokenOff = (cause: Cause.Cause<unknown>, signal: AbortSignal | undefined): Response => {
+  signal?.throwIfAborted()
+  const error = Cause.squash(cause)
+  if (!isHttpClientError(error) || error.reason._tag !== "DecodeError" || error.cause instanceof BodyTooLarge) {
+    throw reasonOf(cause)
+  }
+  const source = { take: Effect.failCause(cause), stop: constVoid }
+  return withBody(originalOf(error.reason.response), readableOf(source, signal))
+}
+
+const originalOf = (head: Received): Response => Option.getOrThrow(HttpClientResponse.toWeb(head))
+
+const holding = (bytes: ArrayBuffer): Source => {
+  const chunks = [new Uint8Array(bytes)]
+  return {
+    take: Effect.suspend(() => (chunks.length > 0 ? Effect.succeed(chunks.pop()!) : Cause.done())),
+    stop: constVoid
+  }
+}

@@ -1,0 +1,83 @@
+/** Tells a body's content from the padding that a server sends to keep a connection open while it has nothing to say. */
+
+/** Is shown each chunk of one body, in order. */
+export interface Progress {
+  /** Whether the chunk has any content. */
+  advancesWith(chunk: Uint8Array): boolean
+  readonly hasStarted: boolean
+  /** The data of a stream's first event, once all of it has come. */
+  readonly firstEvent?: string | undefined
+}
+
+const SERVER_SENT_EVENTS = /^text\/event-stream/i
+
+/** Types whose bodies are a series of messages with no set end. */
+const SERIES = /event-?stream|ndjson|jsonl|json-seq|stream\+json|grpc|connect\+|x-mixed-replace|stream=watch/i
+
+export const isServerSentEvents = (contentType: string | null | undefined): boolean =>
+  SERVER_SENT_EVENTS.test(contentType ?? "")
+
+export const isSeries = (contentType: string | undefined): boolean => SERIES.test(contentType ?? "")
+
+export const progressOf = (contentType: string | undefined): Progress =>
+  isServerSentEvents(contentType) ? new EventProgress() : new ByteProgress()
+
+const WHITE_SPACE: ReadonlySet<number> = new Set([0x09, 0x0a, 0x0d, 0x20])
+
+class ByteProgress implements Progress {
+  hasStarted = false
+
+  advancesWith(chunk: Uint8Array): boolean {
+    const advances = chunk.some((byte) => !WHITE_SPACE.has(byte))
+    this.hasStarted ||= advances
+    return advances
+  }
+}
+
+/** No more than this of a line or an event is kept. */
+const LONGEST_TEXT = 16 * 1024
+/** A CR at the end of a chunk may be half of a CRLF. */
+const LINE_END = /\r\n|\n|\r(?!$)/
+const FIELDS = [":", "data:", "event:", "id:", "retry:"]
+const PING = /^event: ?(ping|keep-?alive|heartbeat)$/i
+
+/** Comments, pings and events with no data are padding. */
+class EventProgress implements Progress {
+  hasStarted = false
+  firstEvent: string | undefined = undefined
+  private readonly decoder = new TextDecoder()
+  private unfinished = ""
+  private data = ""
+  private isPing = false
+
+  advancesWith(chunk: Uint8Array): boolean {
+    const lines = (this.unfinished + this.decoder.decode(chunk, { stream: true })).split(LINE_END)
+    this.unfinished = lines.pop()!.slice(0, LONGEST_TEXT)
+    let advances = false
+    for (const line of lines) {
+      advances = this.isContent(line) || advances
+      this.read(line)
+    }
+    return this.isContent(this.unfinished) || advances
+  }
+
+  private isContent(line: string): boolean {
+    if (line.startsWith("data:")) return !this.isPing && line.slice("data:".length).trim() !== ""
+    // Some servers send plain text under this type.
+    const isText = line.trim() !== "" && !FIELDS.some((field) => line.startsWith(field) || field.startsWith(line))
+    this.hasStarted ||= isText
+    return isText
+  }
+
+  private read(line: string): void {
+    if (PING.test(line)) this.isPing = true
+    else if (line.startsWith("data:") && this.data.length < LONGEST_TEXT) this.data += `${line.slice("data:".length)}\n`
+    if (line !== "") return
+    if (!this.hasStarted && !this.isPing && this.data.trim() !== "") {
+      this.hasStarted = true
+      this.firstEvent = this.data.trim()
+    }
+    this.data = ""
+    this.isPing = false
+  }
+}
