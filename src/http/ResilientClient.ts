@@ -42,7 +42,7 @@ export interface SharedOptions {
 export interface Options extends SharedOptions {
   /** Put before every request's URL. Under a `Balancer`, a URL that stands for whichever endpoint is chosen. */
   readonly baseUrl?: string | undefined
-  /** Which requests are safe to send twice. `undefined` leaves it to the method and the `Idempotency-Key`. */
+  /** Which requests are safe to send twice. `undefined` leaves it to the method and the headers. */
   readonly idempotent?: ((request: HttpClientRequest) => boolean | undefined) | undefined
   /**
    * What a request reserves of the policy's `rateLimit.maxCost`, rounded up. `body` is its text, or empty if it is a
@@ -137,7 +137,7 @@ export type Source<Needs> = (Any | AnyService<Needs>) & { readonly protectStream
 
 /** The options of `makeFetch` and `layerHttpClient`. `key` needs a `KeyedPolicy`. */
 export interface AdapterOptions extends KeyedOptions {
-  /** `false` reads each body within its attempt, so that one which breaks off is retried. Default: true. */
+  /** `false` reads every body within its attempt, however long, so that one which breaks off is retried. Default: true. */
   readonly streaming?: boolean | undefined
 }
 

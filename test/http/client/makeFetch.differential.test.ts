@@ -167,8 +167,8 @@ const READS: Record<string, (response: Response) => Promise<unknown>> = {
   }
 }
 
-const errorOf = (error: any): unknown =>
-  error instanceof Error ? { name: error.name, message: error.message, code: (error.cause as any)?.code } : error
+const errorOf = (error: unknown): unknown =>
+  error instanceof Error ? { name: error.name, message: error.message, code: Object(error.cause).code } : error
 
 const attempt = (run: () => unknown) => (async () => run())().catch(errorOf)
 

@@ -210,7 +210,10 @@ it.live.each([
     const dispatch = vi.spyOn(dispatcher, "dispatch")
     yield* Effect.addFinalizer(() => Effect.sync(() => dispatch.mockRestore()))
     yield* Effect.promise(() => Promise.all([fetch(url), fetch(new Request(url))]))
-    const limits = dispatch.mock.calls.flatMap(([options]: any) => [options.headersTimeout, options.bodyTimeout])
+    const limits = dispatch.mock.calls.flatMap(([options]) => [
+      Object(options).headersTimeout,
+      Object(options).bodyTimeout
+    ])
     expect(limits).toEqual(Array(4).fill(expected))
   })
 )

@@ -45,7 +45,7 @@ export class Arguments {
   ) {
     const whole = input instanceof Request ? input : undefined
     const init = membersOf(given)
-    const target = whole ?? String(input)
+    const target = input instanceof Request ? input : String(input)
     const url = typeof target === "string" && RELATIVE.test(target) ? resolve(target) : undefined
     const { body = null, signal = whole?.signal } = init
     // A `Request` is slow to take a body, so it is shown one only where it may object, or has a body to replace.
