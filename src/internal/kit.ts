@@ -20,6 +20,7 @@ export { bulkheadFull, rateLimited, timeout, wasGivenUp } from "./model/errors.t
 export { CurrentRank, LEVELS } from "./model/priority.ts"
 export { refusedBy } from "./model/refusals.ts"
 export { isPolicyService, resolve } from "./model/source.ts"
+export { CurrentTenant, makeTenant, NO_TENANT, tenantIn } from "./model/tenant.ts"
 export { failureOf, findCause } from "./model/verdict/causes.ts"
 export { endingOfStatus, IDEMPOTENCY_KEY, isKeyed, isRead, judgeResponse, judgeUnsent } from "./model/verdict/http.ts"
 export { judged, type Judgement } from "./model/verdict/Judgement.ts"
