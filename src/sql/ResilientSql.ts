@@ -7,7 +7,7 @@ import type * as Balancer from "../Balancer.ts"
 import type * as KeyedPolicy from "../KeyedPolicy.ts"
 import type { NamesIn, Section } from "../Options.ts"
 import type { CallFor, CallOptions, Left, Policy, Waiting } from "../Policy.ts"
-import { protectTransaction } from "./internal/transaction.ts"
+import { protectTransaction } from "./internal/protectTransaction.ts"
 
 /** What one transaction can say about itself. */
 export interface Options extends Pick<CallOptions, "timeout" | "cost" | "wait"> {

@@ -136,7 +136,7 @@ describe.skipIf(!hasPostgres)("on PostgreSQL", () => {
 
   it.live.each([
     [{}, true, 6],
-    [{ maxAttempts: 3 }, true, 3],
+    [{ maxAttemptsAtConflict: 3 }, true, 3],
     [{}, false, 1]
   ] as const)(
     "under %o, with retryConflicts: %s, a body that always conflicts runs %d times",

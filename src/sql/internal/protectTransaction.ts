@@ -1,4 +1,3 @@
-import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
@@ -12,7 +11,6 @@ import {
   findCause,
   isAdmitted,
   isConflict,
-  isConnectionClosed,
   judged,
   type Judgement,
   judgeSqlError,
@@ -28,9 +26,8 @@ import {
 import type { Classify } from "../../Options.ts"
 import type { Source } from "../../Policy.ts"
 import type { Options } from "../ResilientSql.ts"
-
-/** How far the latest attempt got. Attempts never overlap. */
-type Stage = "opening" | "body" | "committing"
+import { ailmentOf } from "./drivers.ts"
+import { Transaction } from "./Transaction.ts"
 
 type Body<A, E, R> = Effect.Effect<A, E, R>
 
@@ -41,22 +38,13 @@ export const protectTransaction = Effect.fnUntraced(function* <A, E, R>(
 ) {
   const policy = yield* resolve(source)
   const state = stateOf(policy)
-  let stage: Stage = "opening"
+  /** Attempts never overlap. */
+  let latest: Transaction | undefined
 
   const attempt = (sql: SqlClient, by: object, work: Body<A, E, R>): Body<A, E | SqlError, R> =>
     Effect.suspend(() => {
-      let failure: Cause.Cause<E> | undefined
-      stage = "opening"
-      const tracked = Effect.suspend(() => {
-        stage = "body"
-        return Effect.onExitPrimitive(work, (exit): undefined => {
-          if (exit._tag === "Success") stage = "committing"
-          else failure = exit.cause
-        })
-      })
-      return Effect.catchCause(admitting(by, sql, sql.withTransaction(tracked)), (cause) =>
-        Effect.failCause<E | SqlError>(failure !== undefined && hadNoConnectionToRollBack(cause) ? failure : cause)
-      )
+      latest = new Transaction(sql)
+      return admitting(by, sql, latest.run(work, state.config.timeout.duration))
     })
   const call = (isSavepoint: boolean): RunOptions => ({
     ...own,
@@ -64,7 +52,7 @@ export const protectTransaction = Effect.fnUntraced(function* <A, E, R>(
     // Only the outermost transaction can be repeated.
     runsOnce: isSavepoint,
     classify: state.config.classify && withoutNotApplied(state.config.classify),
-    usual: (exit) => judgeTransaction(exit, stage, retryConflicts === true)
+    usual: (exit) => latest && judgeTransaction(exit, latest, retryConflicts === true)
   })
 
   if (Effect.isEffect(body) === (state.kind === "balanced")) {
@@ -100,30 +88,23 @@ const admitting = <A, E, R>(by: object, endpoint: SqlClient, work: Body<A, E, R>
     })
   })
 
-/**
- * MySQL's driver sends ROLLBACK on a connection that is gone, and Effect then turns the body's error into a defect.
- * The server rolls back for a closed connection, so the body's error is the whole story.
- */
-const hadNoConnectionToRollBack = ({ reasons }: Cause.Cause<unknown>): boolean => {
-  const last = reasons.at(-1)
-  return last?._tag === "Die" && isSqlError(last.defect) && isConnectionClosed(last.defect)
-}
-
 const judgeTransaction = (
   exit: Exit.Exit<unknown, unknown>,
-  stage: Stage,
+  { sql, stage }: Transaction,
   mayRepeatBody: boolean
 ): Judgement | undefined => {
   if (exit._tag === "Success") return undefined
   const error = findCause(failureOf(exit), isSqlError)
+  // The database is well, and the next attempt will have a connection that prepares its statements afresh.
+  const isStale = ailmentOf(sql, error) === "stalePlan"
   // The body's other errors, such as "out of stock", say nothing about the database.
-  const judgement = error === undefined ? judged("ignored") : judgeSqlError(error)
+  const judgement = error === undefined || isStale ? judged("ignored", { retry: isStale }) : judgeSqlError(error)
   // A conflict is the server's own word that it refused the COMMIT. After any other trouble, it may have gone through.
   const isRolledBack = stage === "body" || (error !== undefined && isConflict(error))
   if (stage !== "opening" && !(mayRepeatBody && isRolledBack)) return judgement
   // A lock timeout is a conflict too, but each one has already been a long wait.
   const lostRace = error?.reason._tag === "SerializationError" || error?.reason._tag === "DeadlockError"
-  return { ...judgement, applied: "none", lostRace }
+  return { ...judgement, applied: "none", lostRace: lostRace || isStale }
 }
 
 /** A rule that was written for statements cannot know how far a transaction got. */
