@@ -66,9 +66,8 @@ export const endpoints = (url: string, options: Options = {}): Stream.Stream<Rea
   const name = srv ?? named.hostname.replace(/^\[|\]$/g, "")
   const lists = Effect.map(openLookup(servers), (lookup) => {
     const find = srv === undefined ? lookup.addresses(name) : lookup.services(name)
-    const logged = loggingChanges(name, find)
-    const first = Effect.retry(logged, Schedule.spaced(Math.min(every, UNTIL_FIRST_LIST)))
-    const later = Effect.delay(Effect.retry(logged, Schedule.spaced(every)), every)
+    const first = Effect.retry(find, Schedule.spaced(Math.min(every, UNTIL_FIRST_LIST)))
+    const later = Effect.delay(Effect.retry(find, Schedule.spaced(every)), every)
     return Stream.concat(Stream.fromEffect(Effect.orDie(first)), Stream.fromEffectRepeat(Effect.orDie(later)))
   })
   return Stream.unwrap(lists).pipe(
@@ -77,19 +76,8 @@ export const endpoints = (url: string, options: Options = {}): Stream.Stream<Rea
   )
 }
 
-/** An outage of DNS gets two lines in the log, however long it lasts. */
-const loggingChanges = <A>(name: string, find: Effect.Effect<A, Error>): Effect.Effect<A, Error> => {
-  let isFailing = false
-  const note = (fails: boolean, log: Effect.Effect<void>): Effect.Effect<void> =>
-    fails === isFailing ? Effect.void : ((isFailing = fails), log)
-  const subject = `The look-up of ${JSON.stringify(name)}`
-  return find.pipe(
-    Effect.tapError(({ message }) =>
-      note(true, Effect.logWarning(`${subject} failed, so its last list stays: ${message}`))
-    ),
-    Effect.tap(() => note(false, Effect.logInfo(`${subject} works again`)))
-  )
-}
+/** The most that a balancer takes. */
+const MOST_WEIGHT = 1_000_000
 
 /** Sorted, and each address once, so that a server's shuffling of its records is no change. */
 const describe = (found: ReadonlyArray<Found>, named: URL): ReadonlyArray<Described<Address>> => {
@@ -97,6 +85,13 @@ const describe = (found: ReadonlyArray<Found>, named: URL): ReadonlyArray<Descri
     const name = `${isIP(address) === 6 ? `[${address}]` : address}${port === "" ? "" : `:${port}`}`
     return { endpoint: { url: `${named.protocol}//${name}${named.pathname}`, host: named.host }, name, tier, weight }
   })
-  entries.sort((a, b) => a.name.localeCompare(b.name) || a.tier - b.tier || b.weight - a.weight)
-  return entries.filter(({ name }, index) => name !== entries[index - 1]?.name)
+  entries.sort((a, b) => a.name.localeCompare(b.name) || a.tier - b.tier || a.weight - b.weight)
+  const merged: typeof entries = []
+  for (const entry of entries) {
+    const last = merged.at(-1)
+    if (last?.name !== entry.name) merged.push(entry)
+    // Two targets at one address send it the calls of both.
+    else if (last.tier === entry.tier) last.weight = Math.min(last.weight + entry.weight, MOST_WEIGHT)
+  }
+  return merged
 }

@@ -58,6 +58,58 @@ it.live("reads ports, tiers and weights from SRV records, and leaves out a targe
   })
 )
 
+const SRV = "_http._tcp.search.test"
+const record = (target: string, weight = 1, port = 80) => ({ priority: 0, weight, port, target })
+
+it.live("gives a weight to its target, however many addresses that has or shares", () =>
+  Effect.gen(function* () {
+    const { servers } = yield* nameServer({
+      a: {
+        "one.test": ["127.0.0.1"],
+        "three.test": ["127.0.0.2", "127.0.0.3", "127.0.0.4"],
+        "alias.test": ["127.0.0.1"]
+      },
+      srv: {
+        [SRV]: [record("one.test", 60), record("three.test", 60), record("alias.test", 5), record("one.test", 9, 0)]
+      }
+    })
+    const [list] = yield* Stream.runCollect(Stream.take(Dns.endpoints("http://search.test", { servers, srv: SRV }), 1))
+    expect(list!.map(({ weight }) => weight)).toEqual([65, 20, 20, 20])
+  })
+)
+
+it.live('lists nothing for a service whose only target is "."', () =>
+  Effect.gen(function* () {
+    const { servers } = yield* nameServer({ srv: { [SRV]: [record(".", 0, 0)] } })
+    const stream = Dns.endpoints("http://search.test", { servers, srv: SRV })
+    expect(yield* Stream.runCollect(Stream.take(stream, 1))).toEqual([[]])
+  })
+)
+
+it.live.each(["failing", "silent"] as const)("follows the other targets beside one whose zone is %s", (trouble) =>
+  Effect.gen(function* () {
+    const { servers, zone } = yield* nameServer({
+      a: { "one.test": ["127.0.0.1"], "two.test": ["127.0.0.2"] },
+      srv: { [SRV]: [record("one.test"), record("two.test"), record("never.test")] },
+      [trouble]: ["never.test"]
+    })
+    const lists: Array<Array<string | undefined>> = []
+    const logs = yield* logsOf(
+      Effect.gen(function* () {
+        const stream = Dns.endpoints("http://search.test", { servers, srv: SRV, every: 2 })
+        yield* start(Stream.runForEach(stream, (list) => Effect.succeed(lists.push(list.map(({ name }) => name)))))
+        yield* eventually(() => lists.at(-1)?.length === 2)
+        zone[trouble].push("two.test")
+        zone.a = { "one.test": ["127.0.0.3"] }
+        yield* eventually(() => lists.at(-1)!.includes("127.0.0.3:80"))
+      })
+    )
+    // The addresses of a target that has only stopped answering are kept.
+    expect(lists.at(-1)).toEqual(["127.0.0.2:80", "127.0.0.3:80"])
+    if (trouble === "failing") expect(logs.filter((line) => line.includes('"never.test" failed'))).toHaveLength(1)
+  })
+)
+
 it.live("sends the name as the Host and the TLS server name, and checks the certificate against it", () =>
   Effect.gen(function* () {
     const server = https.createServer({ key: pem, cert: pem }, (request, response) =>

@@ -1,5 +1,7 @@
+import type { SrvRecord } from "node:dns"
 import { lookup, Resolver } from "node:dns/promises"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 
 /** One place that a name stands for. */
@@ -10,16 +12,25 @@ export interface Found {
   readonly weight: number
 }
 
-/** Each fails if it finds nothing. */
+/** A name that an SRV record points to. */
+interface Target {
+  addresses: ReadonlyArray<string>
+  asking?: Fiber.Fiber<unknown>
+}
+
+/** Each fails if it finds nothing, and logs that. */
 interface Lookup {
   addresses(name: string): Effect.Effect<ReadonlyArray<Found>, Error>
   services(name: string): Effect.Effect<ReadonlyArray<Found>, Error>
 }
 
 const QUERY_LIMITS = { timeout: 2000, tries: 2 }
-const TARGETS_AT_ONCE = 16
+/** Milliseconds. A list does not wait longer for one target, whose answer goes into the next. */
+const TARGET_WAIT = 500
 /** RFC 2782 gives a weight of 0 a very small share beside others. Where all are 0, they share equally. */
 const WEIGHT_OF_ZERO = 0.1
+/** The least that a balancer takes. */
+const LEAST_WEIGHT = 0.001
 
 /** The server answered, and has no such record. Any other error says nothing about the name. */
 const noneIfAbsent = (error: NodeJS.ErrnoException): Array<never> => {
@@ -30,7 +41,7 @@ const noneIfAbsent = (error: NodeJS.ErrnoException): Array<never> => {
 const attempt = <A>(query: () => Promise<A>): Effect.Effect<A, Error> =>
   Effect.tryPromise({ try: query, catch: (error) => error as Error })
 
-const unlessEmpty = (found: Effect.Effect<ReadonlyArray<Found>, Error>): Effect.Effect<ReadonlyArray<Found>, Error> =>
+const unlessEmpty = <A>(found: Effect.Effect<ReadonlyArray<A>, Error>): Effect.Effect<ReadonlyArray<A>, Error> =>
   Effect.filterOrFail(
     found,
     ({ length }) => length > 0,
@@ -42,6 +53,24 @@ export const openLookup = (servers: ReadonlyArray<string> | undefined): Effect.E
     const resolver = new Resolver(QUERY_LIMITS)
     if (servers !== undefined) resolver.setServers(servers)
     yield* Effect.addFinalizer(() => Effect.sync(() => resolver.cancel()))
+
+    const failing = new Set<string>()
+    /** A name's trouble gets two lines in the log, however long it lasts. */
+    const logged = <A>(
+      name: string,
+      find: Effect.Effect<A, Error>,
+      outcome = "its last list stays"
+    ): Effect.Effect<A, Error> => {
+      const subject = `The look-up of ${JSON.stringify(name)}`
+      return find.pipe(
+        Effect.tapError(({ message }) => {
+          if (failing.has(name)) return Effect.void
+          failing.add(name)
+          return Effect.logWarning(`${subject} failed, so ${outcome}: ${message}`)
+        }),
+        Effect.tap(() => (failing.delete(name) ? Effect.logInfo(`${subject} works again`) : Effect.void))
+      )
+    }
 
     // IPv6 only where there is no IPv4, or a server that has both would count as two.
     const fromServers = async (name: string): Promise<ReadonlyArray<string>> => {
@@ -58,27 +87,50 @@ export const openLookup = (servers: ReadonlyArray<string> | undefined): Effect.E
     const addresses = (name: string): Effect.Effect<ReadonlyArray<Found>, Error> =>
       attempt(async () => {
         const found = await (servers === undefined ? fromSystem(name) : fromServers(name))
-        return found.map((address) => ({ address, tier: 1, weight: 1 }))
+        return [...new Set(found)].map((address) => ({ address, tier: 1, weight: 1 }))
       })
 
-    const services = Effect.fnUntraced(function* (name: string) {
-      // A record with no target says that the service is not offered.
-      const records = (yield* attempt(() => resolver.resolveSrv(name))).filter((record) => record.name !== "")
-      const found = yield* Effect.forEach(
-        records,
-        ({ name: target, port, priority, weight }) =>
-          attempt(async () =>
-            (await fromServers(target)).map((address) => ({
-              address,
-              port,
-              tier: priority + 1,
-              weight: weight || WEIGHT_OF_ZERO
-            }))
-          ),
-        { concurrency: TARGETS_AT_ONCE }
-      )
-      return found.flat()
+    const scope = yield* Effect.scope
+    let targets = new Map<string, Target>()
+
+    /** A target whose look-up fails keeps its last addresses. One that has none any more loses them. */
+    const refresh = (name: string, target: Target): Effect.Effect<unknown> => {
+      const find = attempt(async () => (target.addresses = [...new Set(await fromServers(name))]))
+      const asked = Effect.ignore(logged(name, unlessEmpty(find), "the other targets are followed"))
+      const isAsking = target.asking !== undefined && target.asking.pollUnsafe() === undefined
+      const asking = isAsking ? Effect.succeed(target.asking!) : Effect.forkIn(asked, scope)
+      return Effect.flatMap(asking, (fiber) => Effect.timeoutOption(Fiber.await((target.asking = fiber)), TARGET_WAIT))
+    }
+
+    const locate = Effect.fnUntraced(function* (name: string, records: ReadonlyArray<SrvRecord>) {
+      targets = new Map(records.map((record) => [record.name, targets.get(record.name) ?? { addresses: [] }]))
+      for (const each of failing) if (each !== name && !targets.has(each)) failing.delete(each)
+      yield* Effect.forEach(targets, (entry) => refresh(...entry), { concurrency: "unbounded" })
+      return records.flatMap(({ name: target, port, priority, weight }) => {
+        const { addresses } = targets.get(target)!
+        // The weight is the target's, however many addresses it has.
+        const share = Math.max(LEAST_WEIGHT, (weight || WEIGHT_OF_ZERO) / addresses.length)
+        return addresses.map((address) => ({ address, port, tier: priority + 1, weight: share }))
+      })
     })
 
-    return { addresses: (name) => unlessEmpty(addresses(name)), services: (name) => unlessEmpty(services(name)) }
+    const services = (name: string): Effect.Effect<ReadonlyArray<Found>, Error> =>
+      Effect.flatMap(
+        attempt(() => resolver.resolveSrv(name)),
+        (records) => {
+          // A lone record whose target is "." says that the service is decidedly not offered.
+          if (records.length === 1 && records[0]!.name === "") return Effect.succeed([])
+          return unlessEmpty(
+            locate(
+              name,
+              records.filter((record) => record.name !== "" && record.port > 0)
+            )
+          )
+        }
+      )
+
+    return {
+      addresses: (name) => logged(name, unlessEmpty(addresses(name))),
+      services: (name) => logged(name, services(name))
+    }
   })
