@@ -35,11 +35,14 @@ export interface Options extends Omit<PolicyOptions, "bulkhead"> {
   readonly maxThreads?: number | undefined
   /** Default: twice `maxThreads`. */
   readonly maxQueue?: number | undefined
-  /** How long a call may stay in the queue. Default: 1 s. */
+  /** How long a call may stay in the queue. It starts again if workers were starting meanwhile. Default: 1 s. */
   readonly maxWait?: Duration.Input | undefined
   /** How long an idle worker above `minThreads` is kept. Default: 1 minute. */
   readonly keepAlive?: Duration.Input | undefined
-  /** Bounds all that a process holds, buffers included. Of a thread it bounds only the heap. At least 16. Default: 512. */
+  /**
+   * A worker that keeps this much is replaced between tasks. A task in a process may take this much, buffers included,
+   * on top of what earlier ones left. A thread's heap may reach twice this. At least 16. Default: 512.
+   */
   readonly memoryLimitMb?: number | undefined
   /** How long an interrupted task has to end before its worker is killed. Default: 40 ms. */
   readonly grace?: Duration.Input | undefined

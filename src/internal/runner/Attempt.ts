@@ -214,6 +214,15 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
     this.call.host.reporter.addLingering(change)
   }
 
+  override ring(): void {
+    const { delay } = this.call.options ?? {}
+    if (delay === undefined) return this.expire()
+    const now = this.timer.now()
+    this.startedAt = Math.max(this.startedAt, delay.until(now))
+    if (this.expiresAt - now > ROUNDING) this.timer.set(this, this.expiresAt)
+    else this.expire()
+  }
+
   protected timeoutError(): Timeout {
     const { call } = this
     const error = this.meetsDeadlineFirst

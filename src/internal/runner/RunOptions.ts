@@ -17,6 +17,8 @@ export interface RunOptions<A = unknown, E = unknown> extends CallOptions<A, E> 
   readonly isLocal?: boolean | undefined
   /** For local work: the time that it spends waiting for its own caller, which does not count. */
   readonly lostTime?: LostTime | undefined
+  /** Until when the work was kept from beginning, as by a worker that had to be replaced. `timeout` runs from then. */
+  readonly delay?: { until(now: number): number } | undefined
   /** Replaces the policy's deadline, in milliseconds. */
   readonly ownDeadline?: number | undefined
 }

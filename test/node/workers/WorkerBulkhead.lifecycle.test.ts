@@ -5,6 +5,7 @@ import { channel } from "node:diagnostics_channel"
 import { readFileSync, writeFileSync } from "node:fs"
 import { createServer } from "node:http"
 import type { AddressInfo } from "node:net"
+import { tmpdir } from "node:os"
 import type { Worker } from "node:worker_threads"
 import { advance, idempotent, logsOf, outcome, start, status } from "../../support.ts"
 import { block, count, raise } from "../fixtures/workers/flags.mjs"
@@ -186,6 +187,64 @@ describe.each(ISOLATIONS)("%s isolation", (isolation) => {
     )
   })
 
+  describe("a worker's past", () => {
+    const spoil = Effect.fnUntraced(function* (pool: Effect.Success<ReturnType<typeof makePool>>, how: string) {
+      const flags = newFlags()
+      const id = yield* pool.run("leave", [flags, how])
+      yield* until(() => count(flags) > 0)
+      return id
+    })
+
+    it.live.each(["timer", "microtask", "exit"])("that blocks it (%s) sends the next call to another, once", (how) =>
+      Effect.gen(function* () {
+        const pool = yield* makePool()
+        yield* spoil(pool, how)
+        const flags = newFlags()
+        expect(yield* outcome(pool.run("reject", flags))).toBe("Rejected")
+        expect([count(flags), (yield* pool.snapshot).totals.attempts]).toEqual([1, 2])
+      })
+    )
+
+    it.live("does not swallow buffers that are moved", () =>
+      Effect.gen(function* () {
+        const pool = yield* makePool()
+        yield* spoil(pool, "timer")
+        const data = Uint8Array.of(1, 2)
+        const input = { data, flags: newFlags(), fail: false }
+        expect(yield* pool.run("bytes", input, { transfer: [data.buffer] })).toEqual(Uint8Array.of(2, 1))
+      })
+    )
+
+    it.effect("does not count against the timeout", () =>
+      Effect.gen(function* () {
+        const pool = yield* makePool({ timeout: 100 })
+        yield* spoil(pool, "timer")
+        const call = yield* start(pool.run("double", 1))
+        yield* until(() => threadsOf(pool).busy === 0)
+        yield* advance(1000)
+        expect(yield* Fiber.join(call)).toBe(2)
+      })
+    )
+
+    it.live("that leaks has it replaced between tasks, and each task still gets the whole limit", () =>
+      Effect.gen(function* () {
+        const pool = yield* makePool({ memoryLimitMb: 96 })
+        expect(new Set(yield* Effect.replicateEffect(pool.run("keep", [10, 40]), 12)).size).toBe(2)
+      }).pipe(
+        logsOf,
+        Effect.map((lines) => expect(lines).toEqual([expect.stringContaining("has reached memoryLimitMb")]))
+      )
+    )
+
+    it.live("that only makes garbage, or fills a cache once, does not", () =>
+      Effect.gen(function* () {
+        const pool = yield* makePool({ memoryLimitMb: 128 })
+        const first = yield* pool.run("keep", [60, 0])
+        expect(new Set(yield* Effect.replicateEffect(pool.run("keep", [0, 60]), 6))).toEqual(new Set([first]))
+      })
+    )
+  })
+
   describe("starting", () => {
     const scripted = (script: string, options = {}) =>
       Effect.gen(function* () {
@@ -209,6 +268,19 @@ describe.each(ISOLATIONS)("%s isolation", (isolation) => {
         expect(yield* Fiber.join(second)).toBe(2)
         expect(yield* pool.snapshot).toMatchObject({ totals: { attempts: 1 }, circuitBreaker: { calls: 1 } })
         expect(loads()).toBe(1)
+      })
+    )
+
+    it.effect("does not use up the maxWait of the calls in the queue, unless it goes on for too long", () =>
+      Effect.gen(function* () {
+        const { file, pool } = yield* scripted("wait", { maxWait: 1000 })
+        const calls = yield* Effect.forEach([1, 2], (n) => start(pool.run("double", n)))
+        yield* advance(49_000)
+        expect(calls.map(status)).toEqual(["running", "running"])
+        calls.push(yield* start(pool.run("double", 3)))
+        yield* advance(2000)
+        writeFileSync(file, "")
+        expect(yield* Effect.forEach(calls, (call) => outcome(Fiber.join(call)))).toEqual([2, "BulkheadFull", 6])
       })
     )
 
@@ -366,6 +438,16 @@ describe.each(ISOLATIONS)("%s isolation", (isolation) => {
   })
 
   describe("flags", () => {
+    it.live.each([
+      [["--max-old-space-size=512", "--import", "./test/node/fixtures/workers/registerTsx.mjs"], ""],
+      [[], "--import=./test/node/fixtures/workers/registerTsx.mjs"]
+    ] as const)("find a preload after the application has changed directory: %j %s", ([flags, NODE_OPTIONS]) =>
+      Effect.gen(function* () {
+        const env = { ISOLATION: isolation, MODULE: "typescript.ts", MOVE_TO: tmpdir(), NODE_OPTIONS }
+        expect(yield* (yield* launch(flags, env)).allLines).toEqual(["8"])
+      })
+    )
+
     it.live("bring the application's loader", () =>
       Effect.gen(function* () {
         const isLeftOutByTsx = isolation === "thread" && process.version.startsWith("v20.")

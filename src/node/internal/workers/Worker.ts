@@ -2,22 +2,29 @@ import type { Transferable } from "node:worker_threads"
 import { WorkerFailed } from "../../WorkerFailed.ts"
 import type { Connection, Listener } from "./isolation.ts"
 import { ISOLATIONS, type WorkerConfig } from "./options.ts"
-import { type Dispatch, faultOf, type FromWorker, type Reply } from "./protocol.ts"
+import { defectReply, type Dispatch, faultOf, type FromWorker, type Reply, type ToWorker } from "./protocol.ts"
 
 export type WorkerState = "starting" | "idle" | "busy" | "stopping"
 
 /** One call on a worker. It is told its result once: when the worker answers, or is really gone. */
 export interface Job {
-  done: (result: Reply | WorkerFailed) => void
+  /** `"notTaken"`: for something in its past, the worker never began the task, so another can. */
+  done: (result: Reply | WorkerFailed | "notTaken") => void
+  /** The worker is slow to begin the task, or has begun it at last. */
+  readonly heldUp: (isHeldUp: boolean) => void
 }
+
+/** Milliseconds between looks at whether a worker has begun its task, and until one that has not is given up. */
+const PICK_UP_INTERVAL = 10
+const LONGEST_PICK_UP = 500
 
 export interface WorkerOwner {
   /** The worker has loaded, or has finished a job. */
   freed(worker: Worker, loaded: boolean): void
   /** The worker has had nothing to do for `keepAlive`. */
   expired(worker: Worker): void
-  /** Work that had already ended threw an error. The worker takes no more jobs. Called at most once. */
-  strayFault(error: unknown): void
+  /** The worker takes no more jobs, because of what earlier work left behind. */
+  spoilt(what: string, error?: unknown): void
   /** Called once. `was` is the state in which the worker was lost or told to stop. */
   gone(worker: Worker, was: WorkerState, failure: WorkerFailed): void
 }
@@ -30,8 +37,14 @@ export class Worker implements Listener {
   private readonly owner: WorkerOwner
   private readonly connection: Connection
   private readonly idleTimer: NodeJS.Timeout
+  private readonly pickUpTimer: NodeJS.Timeout
   /** Kills the worker unless it loads, answers or exits in time. */
   private killTimer: NodeJS.Timeout | undefined = undefined
+  private sent = 0
+  /** Which message the job was, and how many looks have found it not taken. A new worker is not watched. */
+  private pickUp: { readonly message: number; misses: number } | undefined = undefined
+  /** Sends the job, once the worker has answered a probe. */
+  private afterProbe: (() => void) | undefined = undefined
   private stray: { readonly error: unknown } | undefined = undefined
   private ending: { readonly was: WorkerState; readonly failure: WorkerFailed } | undefined = undefined
 
@@ -40,12 +53,22 @@ export class Worker implements Listener {
     this.owner = owner
     this.connection = ISOLATIONS[config.isolation].start(config, this)
     this.idleTimer = setTimeout(() => this.state === "idle" && owner.expired(this), config.keepAlive).unref()
+    // As in `setKillTimer`, messages get one more turn.
+    const look = (): void => void (this.state === "busy" && setImmediate(() => this.lookAtPickUp()))
+    this.pickUpTimer = setTimeout(look, PICK_UP_INTERVAL).unref()
     this.setKillTimer(config.startTimeout, () => this.kill(slowStart(config)))
   }
 
   /** Throws if the message cannot be cloned, and is then still idle. */
   run(job: Job, message: Dispatch, transfer: ReadonlyArray<Transferable> | undefined): void {
-    this.connection.send(message, transfer)
+    const hasPast = this.sent > 0
+    // Buffers that have been moved cannot go to another worker, so this one is first asked whether it is fit.
+    if (hasPast && transfer?.length) {
+      this.send("probe")
+      this.afterProbe = () => this.send(message, transfer)
+    } else this.send(message, transfer)
+    this.pickUp = hasPast ? { message: this.sent, misses: 0 } : undefined
+    this.pickUpTimer.refresh()
     this.state = "busy"
     this.job = job
     this.connection.keepAlive(true)
@@ -54,7 +77,8 @@ export class Worker implements Listener {
   /** Interrupts the job's fiber, and kills the worker if that brings no answer within the grace period. */
   interrupt(): void {
     if (this.state !== "busy" || this.killTimer !== undefined) return
-    this.connection.send("interrupt")
+    if (this.afterProbe === undefined) this.send("interrupt")
+    else this.afterProbe = () => this.free(["interrupted"])
     this.setKillTimer(this.config.grace, () => this.kill(closed(this.config)))
   }
 
@@ -63,14 +87,15 @@ export class Worker implements Listener {
     if (this.state === "starting") return this.kill(closed(this.config))
     if (this.state !== "idle") return this.interrupt()
     this.stopping(closed(this.config))
-    this.connection.send("close")
+    this.send("close")
     // The other half is for its successor to start in, since a call may be waiting for that.
     this.setKillTimer(this.config.startTimeout / 2, () => this.connection.kill())
   }
 
   receive(message: FromWorker): void {
     if (this.state === "stopping") return
-    if (message === "ready") this.free(undefined)
+    if (message === "ready") this.ready()
+    else if (message === "full") this.replaceFull()
     else if (message[0] === "crashed") this.kill(this.failure("crash", faultOf(message)))
     else if (message[0] === "strayFault") this.noteStrayFault(faultOf(message))
     else this.free(message)
@@ -84,12 +109,54 @@ export class Worker implements Listener {
       )
     }
     const { failure, was } = this.ending!
-    const { job } = this
+    const { isWaitingForPickUp, job } = this
     this.job = undefined
     this.clearKillTimer()
     clearTimeout(this.idleTimer)
     this.owner.gone(this, was, failure)
-    job?.done(failure)
+    job?.done(isWaitingForPickUp || this.afterProbe ? "notTaken" : failure)
+  }
+
+  private send(message: ToWorker, transfer?: ReadonlyArray<Transferable>): void {
+    this.connection.send(message, transfer)
+    this.sent++
+  }
+
+  private get isWaitingForPickUp(): boolean {
+    // A thread's count wraps round at 32 bits.
+    return (
+      this.job !== undefined && this.pickUp !== undefined && ((this.pickUp.message - this.connection.taken()) | 0) > 0
+    )
+  }
+
+  private lookAtPickUp(): void {
+    const { isWaitingForPickUp, job, pickUp } = this
+    if (this.state !== "busy" || pickUp === undefined) return
+    job!.heldUp(isWaitingForPickUp)
+    if (!isWaitingForPickUp) return
+    if (++pickUp.misses < LONGEST_PICK_UP / PICK_UP_INTERVAL) return void this.pickUpTimer.refresh()
+    this.kill(this.failure("crash", new Error("blocked by what earlier work left running")))
+    this.owner.spoilt("a loop or a blocking call that earlier work left running")
+  }
+
+  private ready(): void {
+    const { afterProbe } = this
+    if (afterProbe === undefined) return this.free(undefined)
+    this.afterProbe = undefined
+    try {
+      afterProbe()
+    } catch (defect) {
+      this.free(defectReply(defect))
+    }
+  }
+
+  private replaceFull(): void {
+    const { job } = this
+    this.state = "idle"
+    this.job = undefined
+    this.retire()
+    this.owner.spoilt("the memory that earlier work has kept, which has reached memoryLimitMb")
+    job?.done("notTaken")
   }
 
   /** A worker that has just loaded has no reply. */
@@ -109,7 +176,7 @@ export class Worker implements Listener {
     if (this.stray !== undefined) return
     this.stray = { error }
     if (this.state === "idle") this.retire()
-    this.owner.strayFault(error)
+    this.owner.spoilt("a fault that earlier work left behind", error)
   }
 
   private setKillTimer(millis: number, onExpiry: () => void): void {

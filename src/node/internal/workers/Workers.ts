@@ -1,12 +1,12 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import type { Transferable } from "node:worker_threads"
 import type { Core } from "../../../internal/kit.ts"
 import { WorkerFailed } from "../../WorkerFailed.ts"
 import { ambientOf } from "./ambient.ts"
+import type { Delay } from "./Delay.ts"
 import type { WorkerConfig } from "./options.ts"
-import type { Executor, MakeExecutor } from "./pool.ts"
+import type { Executor, MakeExecutor, Transfer } from "./pool.ts"
 import { type Converters, exitOf, type Request } from "./protocol.ts"
 import { closed, type Job, slowStart, Worker, type WorkerOwner, type WorkerState } from "./Worker.ts"
 import type { PoolState, ThreadCounts } from "../../WorkerBulkhead.ts"
@@ -30,6 +30,7 @@ class Workers implements Executor, WorkerOwner {
   private idle: Array<Worker> = []
   private readonly waiters = new Set<Waiter>()
   private broken: { readonly failure: WorkerFailed; readonly pause: number; readonly until: number } | undefined
+  private lastHeldUpAt = -Infinity
   /** Set once the pool is closing. */
   private whenEmpty: (() => void) | undefined = undefined
   private readonly log: (line: Effect.Effect<void>) => void
@@ -44,19 +45,29 @@ class Workers implements Executor, WorkerOwner {
     return this.lendable() === undefined ? this.wait : undefined
   }
 
-  execute(
-    task: Converters,
-    request: Request,
-    transfer: ReadonlyArray<Transferable> | undefined
-  ): Effect.Effect<unknown, unknown> {
+  execute(task: Converters, request: Request, transfer: Transfer, delay: Delay): Effect.Effect<unknown, unknown> {
+    const again = Effect.suspend(() => {
+      delay.set(true)
+      const waited = Effect.ensuring(
+        this.wait,
+        Effect.sync(() => delay.set(false))
+      )
+      return Effect.andThen(waited, this.execute(task, request, transfer, delay))
+    })
     return Effect.withFiber((fiber) =>
       Effect.callback((resume) => {
         const worker = this.lendable()
         // Another call took the worker while this fiber was yielding, just past the gate.
-        if (worker === undefined) return resume(Effect.andThen(this.wait, () => this.execute(task, request, transfer)))
+        if (worker === undefined) return resume(again)
         const job: Job = {
+          heldUp: (isHeldUp) => {
+            delay.set(isHeldUp)
+            if (isHeldUp) this.lastHeldUpAt = this.core.timer.now()
+          },
           done: (result) => {
-            if (result instanceof WorkerFailed) resume(Exit.fail(result))
+            delay.set(false)
+            if (result === "notTaken") resume(again)
+            else if (result instanceof WorkerFailed) resume(Exit.fail(result))
             else if (result[0] === "interrupted" && this.isClosed) resume(Exit.fail(closed(this.config)))
             else resume(exitOf(task, result))
           }
@@ -67,13 +78,17 @@ class Workers implements Executor, WorkerOwner {
         return Effect.callback<void>((stopped) => {
           if (worker.job !== job) return stopped(Effect.void)
           job.done = (result) => {
-            const died = !(result instanceof WorkerFailed) && result[0] === "defect"
+            const died = typeof result !== "string" && !(result instanceof WorkerFailed) && result[0] === "defect"
             stopped(died ? (exitOf(task, result) as Exit.Exit<never>) : Effect.void)
           }
           worker.interrupt()
         })
       })
     )
+  }
+
+  heldUpAt(now: number): number {
+    return this.waiters.size > 0 ? now : this.lastHeldUpAt
   }
 
   state(): PoolState {
@@ -111,9 +126,9 @@ class Workers implements Executor, WorkerOwner {
     if (this.living > this.min) worker.retire()
   }
 
-  strayFault(error: unknown): void {
-    const message = `A worker of ${JSON.stringify(this.config.name)} is retired, for a fault that earlier work left behind`
-    this.log(Effect.logWarning(message, Cause.die(error)))
+  spoilt(what: string, error?: unknown): void {
+    const message = `A worker of ${JSON.stringify(this.config.name)} is retired, for ${what}`
+    this.log(error === undefined ? Effect.logWarning(message) : Effect.logWarning(message, Cause.die(error)))
   }
 
   gone(worker: Worker, was: WorkerState, failure: WorkerFailed): void {
@@ -131,6 +146,7 @@ class Workers implements Executor, WorkerOwner {
     if (this.isClosed) return resume(Effect.fail(closed(this.config)))
     if (this.isPaused) return resume(Effect.fail(this.broken!.failure))
     const leave = (): void => {
+      this.lastHeldUpAt = this.core.timer.now()
       this.waiters.delete(waiter)
       clearTimeout(timer)
     }

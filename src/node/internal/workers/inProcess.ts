@@ -18,6 +18,7 @@ export const inProcess =
       return {
         untilReady: () => undefined,
         state: () => ({ threads: { starting: 0, idle: 0, busy: 0, stopping: 0 } }),
+        heldUpAt: () => -Infinity,
         resize: () => {},
         execute: (task, request, transfer) =>
           Effect.suspend(() => handlers.start(copy(request, transfer))).pipe(

@@ -14,6 +14,8 @@ export interface Isolation {
 export interface Connection {
   /** Throws if the message cannot be copied. */
   send(message: ToWorker, transfer?: ReadonlyArray<Transferable>): void
+  /** How many messages the worker has begun on. It is exact once the worker has exited. */
+  taken(): number
   /** Whether the application has to go on running for this worker. It does at first. */
   keepAlive(isNeeded: boolean): void
   kill(): void

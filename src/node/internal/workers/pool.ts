@@ -4,24 +4,33 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Transferable } from "node:worker_threads"
 import type { InvalidOptions } from "../../../Errors.ts"
-import { applyOverrides, controlsOf, type Core, SECTION_KINDS, makeCore, runnerOf } from "../../../internal/kit.ts"
+import {
+  applyOverrides,
+  BulkheadGate,
+  controlsOf,
+  type Core,
+  SECTION_KINDS,
+  makeCore,
+  runnerOf
+} from "../../../internal/kit.ts"
 import type { Options as PolicyOptions, Section } from "../../../Options.ts"
 import type { CallOptions, Methods, Policy } from "../../../Policy.ts"
 import type { Snapshot } from "../../../Snapshot.ts"
-import { workerGate } from "./gate.ts"
+import { Delay } from "./Delay.ts"
+import { forgivingStarts, workerGate } from "./gate.ts"
 import { checkSize, configureWorkers, type WorkerConfig, withPoolDefaults } from "./options.ts"
 import { type Converters, convertersOf, type Request } from "./protocol.ts"
 import type { Options, PoolState } from "../../WorkerBulkhead.ts"
+
+export type Transfer = ReadonlyArray<Transferable> | undefined
 
 /** Runs admitted calls: on workers, or on the caller's own fiber. */
 export interface Executor {
   /** Nothing if a task can start now, and otherwise a wait after which to ask again. */
   untilReady(): Effect.Effect<void, unknown> | undefined
-  execute(
-    task: Converters,
-    request: Request,
-    transfer: ReadonlyArray<Transferable> | undefined
-  ): Effect.Effect<unknown, unknown>
+  execute(task: Converters, request: Request, transfer: Transfer, delay: Delay): Effect.Effect<unknown, unknown>
+  /** The last time that a call had its slot, and no worker to begin its task. */
+  heldUpAt(now: number): number
   state(): PoolState
   /** The bulkhead's size has been set. */
   resize(): void
@@ -32,7 +41,7 @@ export type MakeExecutor = (core: Core, config: WorkerConfig) => Effect.Effect<E
 export type Run = (
   task: string,
   input: unknown,
-  call?: CallOptions & { readonly transfer?: ReadonlyArray<Transferable> | undefined }
+  call?: CallOptions & { readonly transfer?: Transfer }
 ) => Effect.Effect<unknown, unknown>
 
 /** A pool without the types that depend on its tasks. */
@@ -57,7 +66,9 @@ export const buildPool = <S extends Section>(
     const workerConfig = yield* configureWorkers(name, options)
     yield* checkSize(name, policy)
     const core = yield* makeCore(name, policy, {
-      kinds: SECTION_KINDS,
+      kinds: SECTION_KINDS.map((kind) =>
+        kind === BulkheadGate ? forgivingStarts(workerConfig, (now) => executor.heldUpAt(now)) : kind
+      ),
       serviceKey,
       adjust: (config) => withPoolDefaults(config, workerConfig),
       lastGate: workerGate(() => executor.untilReady())
@@ -88,8 +99,9 @@ const runOf = (core: Core, { tasks }: Options, executor: Executor): Run => {
       if (task === undefined) throw new TypeError(`${JSON.stringify(core.name)} has no task ${JSON.stringify(name)}`)
       // Bad input is the caller's bug: it is found before it can take a slot or count against the pool.
       const values = task.context.map(({ encode, key }) => encode(Context.getUnsafe(fiber.context, key)))
-      const work = executor.execute(task, [name, task.input.encode(input), ...values], call?.transfer)
+      const delay = new Delay(core.timer)
+      const work = executor.execute(task, [name, task.input.encode(input), ...values], call?.transfer, delay)
       // Buffers that have been moved cannot be sent again.
-      return protect(work, call?.transfer?.length ? { ...call, runsOnce: true } : call)
+      return protect(work, { ...call, runsOnce: Boolean(call?.transfer?.length), delay })
     })
 }

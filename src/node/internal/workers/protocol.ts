@@ -17,8 +17,9 @@ type FaultReport =
   | readonly [kind: "crashed", error: unknown, code: string | undefined]
   | readonly [kind: "strayFault", error: unknown, code: string | undefined]
 
-export type ToWorker = Dispatch | "interrupt" | "close"
-export type FromWorker = Reply | FaultReport | "ready"
+/** `"probe"` asks whether the worker can take a task, and the answer is `"ready"`. A `"full"` one takes no more. */
+export type ToWorker = Dispatch | "probe" | "interrupt" | "close"
+export type FromWorker = Reply | FaultReport | "ready" | "full"
 
 /** Both directions throw a `TypeError` that says which value of which task is wrong. */
 interface Converter {

@@ -17,15 +17,26 @@ export interface Channel {
   readonly send: (message: FromWorker, transfer?: ReadonlyArray<Transferable>) => void
   /** Whether listening for messages keeps the worker running. It does at first. */
   readonly keepAlive: (isNeeded: boolean) => void
+  /** Adds one to the pool's `Connection.taken`, even if the worker never runs again. */
+  readonly noteTaken: () => void
+  /** The memory that counts against the limit, with its garbage. */
+  readonly heldMb: () => number
+  readonly collectGarbage: () => void
 }
 
 export interface Server {
+  /** A message has begun to arrive. `handle` follows. */
+  readonly take: () => void
   readonly handle: (message: ToWorker) => void
   readonly isBusy: () => boolean
 }
 
+/** A worker that was kept any nearer to its limit would collect its garbage before every task. */
+const NEARLY = 0.9
+
 /** Resolves once the pool has been told that the worker is ready. */
-export const serve = async (config: WorkerConfig, { keepAlive, send }: Channel): Promise<Server> => {
+export const serve = async (config: WorkerConfig, channel: Channel): Promise<Server> => {
+  const { collectGarbage, heldMb, keepAlive, noteTaken, send } = channel
   let hadStrayFault = false
   const blame = new Blame({
     onOwnFault: (error) => send(faultReport("crashed", error)),
@@ -63,11 +74,27 @@ export const serve = async (config: WorkerConfig, { keepAlive, send }: Channel):
 
   const close = (): void => void Effect.runFork(Scope.close(scope, Exit.void)).addObserver(() => process.exit())
 
+  /** The last message was answered with `"ready"`, which is a promise to take the next task. */
+  let hasPromised = true
+  let isFull = false
+
   send("ready")
   return {
+    // Memory is counted now, since the last task's input and output are garbage, and the next one's are not here yet.
+    take: () => {
+      if (!isFull && !hasPromised && !blame.isBusy && heldMb() > config.memoryLimitMb) {
+        collectGarbage()
+        isFull = heldMb() > NEARLY * config.memoryLimitMb
+        if (isFull) send("full")
+      }
+      if (!isFull) noteTaken()
+    },
     handle: (message) => {
-      if (message === "interrupt") running?.interruptUnsafe()
-      else if (message === "close") close()
+      hasPromised = message === "probe"
+      if (message === "close") close()
+      else if (isFull) return
+      else if (message === "probe") send("ready")
+      else if (message === "interrupt") running?.interruptUnsafe()
       else blame.begin(() => run(message))
     },
     isBusy: () => blame.isBusy

@@ -1,4 +1,5 @@
 /** A worker process gets its parent's flags, loaders above all, but for those listed here. */
+import { wordsOf } from "../preloads.ts"
 
 const NOT_INHERITED = [
   // Node would run something other than the worker's program.
@@ -28,7 +29,4 @@ export const inheritedFlags = (words: ReadonlyArray<string>): Array<string> => {
   })
 }
 
-/** Node splits `NODE_OPTIONS` at spaces, except inside double quotes. */
-const WORD = /(?:[^ "]|"(?:\\.|[^"\\])*")+/g
-
-export const inheritedNodeOptions = (text = ""): string => inheritedFlags(text.match(WORD) ?? []).join(" ")
+export const inheritedNodeOptions = (text = ""): string => inheritedFlags(wordsOf(text)).join(" ")

@@ -15,6 +15,9 @@ const LENGTH_BYTES = 6
 const MOST_KEPT_BYTES = 4 * 2 ** 20
 const ROOM_FOR_LENGTH = new Uint8Array(LENGTH_BYTES)
 
+/** A frame with no message. A worker sends one as each message begins to reach it. */
+export const RECEIPT = new Uint8Array(LENGTH_BYTES)
+
 /** Throws if the message cannot be cloned. */
 export const frameOf = (message: unknown): Buffer => {
   const serializer = new Serializer()
@@ -35,6 +38,8 @@ const messageOf = (body: Buffer): unknown => {
 export const throughFrame = <A>(value: A): A => messageOf(frameOf(value).subarray(LENGTH_BYTES)) as A
 
 interface Reader<Message> {
+  /** A frame has begun. */
+  readonly onFrame: (isReceipt: boolean) => void
   readonly onMessage: (message: Message) => void
   /** One message could not be rebuilt, as when it is nested too deeply. The next can still be read. */
   readonly onBadMessage: (error: unknown) => void
@@ -46,6 +51,7 @@ interface Reader<Message> {
 export const frameReader = <Message>({
   onBadMessage,
   onBroken,
+  onFrame,
   onMessage
 }: Reader<Message>): ((chunk: Buffer) => void) => {
   const length = Buffer.alloc(LENGTH_BYTES)
@@ -57,6 +63,8 @@ export const frameReader = <Message>({
 
   const startBody = (): void => {
     const size = length.readUIntBE(0, LENGTH_BYTES)
+    onFrame(size === 0)
+    if (size === 0) return
     try {
       part = size <= kept.length ? kept.subarray(0, size) : Buffer.allocUnsafe(size)
       if (size > kept.length && size <= MOST_KEPT_BYTES) kept = part

@@ -3,6 +3,7 @@ import type { Socket } from "node:net"
 import { fileURLToPath } from "node:url"
 import type { Isolation } from "../isolation.ts"
 import type { WorkerConfig } from "../options.ts"
+import { directoryLeft } from "../preloads.ts"
 import { defectReply, faultReport, type FromWorker } from "../protocol.ts"
 import { inheritedFlags, inheritedNodeOptions } from "./flags.ts"
 import { CHANNEL_FD, frameOf, OUT_OF_MEMORY_FD, frameReader, throughFrame } from "./frames.ts"
@@ -13,20 +14,24 @@ import { memoryFlags } from "./memory.ts"
 export interface Boot {
   readonly config: WorkerConfig
   readonly parentPid: number
+  /** The directory to move to, once the preloads have run. */
+  readonly directory: string | undefined
 }
 
-const argumentsOf = (config: WorkerConfig): ReadonlyArray<string> => [
+const argumentsOf = (config: WorkerConfig, directory: string | undefined): ReadonlyArray<string> => [
   ...inheritedFlags(process.execArgv),
   ...memoryFlags(config.memoryLimitMb),
   fileURLToPath(new URL("./main.js", import.meta.url)),
-  JSON.stringify({ config, parentPid: process.pid } satisfies Boot)
+  JSON.stringify({ config, parentPid: process.pid, directory } satisfies Boot)
 ]
 
 export const processIsolation: Isolation = {
   copy: throughFrame,
 
   start: (config, listener) => {
-    const child = spawn(process.execPath, argumentsOf(config), {
+    const cwd = directoryLeft()
+    const child = spawn(process.execPath, argumentsOf(config, cwd && process.cwd()), {
+      cwd,
       env: { ...process.env, NODE_OPTIONS: inheritedNodeOptions(process.env.NODE_OPTIONS) },
       stdio: ["ignore", "inherit", "inherit", "pipe", "pipe"],
       detached: HAS_GROUPS,
@@ -36,7 +41,7 @@ export const processIsolation: Isolation = {
     if (pid === undefined) {
       // The system is out of processes or file descriptors, say. The reason follows in an event.
       child.on("error", (error) => listener.exited("load", error))
-      return { send: () => {}, keepAlive: () => {}, kill: () => {} }
+      return { send: () => {}, taken: () => 0, keepAlive: () => {}, kill: () => {} }
     }
 
     const channel = child.stdio[CHANNEL_FD] as Socket
@@ -44,7 +49,9 @@ export const processIsolation: Isolation = {
     const pipes = [channel, outOfMemory]
     // A pipe fails when the process has died, and its exit says more about that.
     for (const pipe of pipes) pipe.on("error", () => {}).unref()
+    let taken = 0
     const read = frameReader<FromWorker>({
+      onFrame: (isReceipt) => void (isReceipt && taken++),
       onMessage: (message) => listener.receive(message),
       onBadMessage: (error) => listener.receive(defectReply(error)),
       onBroken: (error) => listener.receive(faultReport("crashed", error))
@@ -69,6 +76,7 @@ export const processIsolation: Isolation = {
 
     return {
       send: (message) => void channel.write(frameOf(message)),
+      taken: () => taken,
       keepAlive: (isNeeded) => (isNeeded ? child.ref() : child.unref()),
       kill
     }

@@ -3,11 +3,12 @@ import { once } from "node:events"
 import { type OnReadOpts, Socket } from "node:net"
 import { Worker } from "node:worker_threads"
 import type { FromWorker, ToWorker } from "../protocol.ts"
-import { CHANNEL_FD, frameOf, frameReader } from "./frames.ts"
+import { CHANNEL_FD, frameOf, frameReader, RECEIPT } from "./frames.ts"
 import { killWorker } from "./group.ts"
 import type { Boot } from "./isolation.ts"
 import {
   blockFor,
+  collectGarbage,
   COUNT_KEY,
   heldMb,
   holdsMoreThan,
@@ -25,7 +26,8 @@ const READ_BYTES = 256 * 1024
 // A supervisor may signal every process of the service at once. When a worker ends is for its pool to say.
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => {})
 
-const { config, parentPid } = JSON.parse(process.argv.pop()!) as Boot
+const { config, directory, parentPid } = JSON.parse(process.argv.pop()!) as Boot
+if (directory !== undefined) process.chdir(directory)
 const shared = new Int32Array(new SharedArrayBuffer(3 * Int32Array.BYTES_PER_ELEMENT))
 
 const setBusy = (isBusy: boolean): void => {
@@ -39,9 +41,13 @@ const stopOutOfMemory = (): void => {
   blockFor(Infinity)
 }
 
+let loadedMb = 0
+/** What earlier tasks have left in the worker. It is not held against the next. */
+let leftMb = 0
+
 Object.defineProperty(globalThis, Symbol.for(COUNT_KEY), {
   value: () => {
-    if (holdsMoreThan(config.memoryLimitMb)) stopOutOfMemory()
+    if (holdsMoreThan(config.memoryLimitMb + leftMb)) stopOutOfMemory()
     Atomics.store(shared, IS_COUNTING, 0)
   }
 })
@@ -65,6 +71,10 @@ Atomics.store(shared, OVERHEAD_MB, Math.max(1, residentMb() - heldMb()))
 
 // The pool sends nothing before `server` is ready.
 const read = frameReader<ToWorker>({
+  onFrame: () => {
+    server.take()
+    if (!server.isBusy()) leftMb = Math.max(0, heldMb() - loadedMb)
+  },
   onMessage: (message) => {
     if (message !== "interrupt") setBusy(true)
     server.handle(message)
@@ -90,4 +100,12 @@ const send = (message: FromWorker): void => {
   if (message[0] !== "strayFault") setBusy(false)
 }
 
-const server = await serve(config, { send, keepAlive: (isNeeded) => (isNeeded ? pipe.ref() : pipe.unref()) })
+const server = await serve(config, {
+  send,
+  keepAlive: (isNeeded) => (isNeeded ? pipe.ref() : pipe.unref()),
+  // The pool has read the last reply, so the pipe has room, and Node writes at once.
+  noteTaken: () => pipe.write(RECEIPT),
+  heldMb,
+  collectGarbage
+})
+loadedMb = heldMb()

@@ -4,6 +4,7 @@
  * to count what is really held. Past a ceiling, the process is ended without that count.
  */
 import { writeSync } from "node:fs"
+import { getHeapStatistics } from "node:v8"
 import { OUT_OF_MEMORY_FD } from "./frames.ts"
 
 /** What the watchdog is started with. */
@@ -40,7 +41,7 @@ export const ceilingOf = (limitMb: number): number => 2 * limitMb + GARBAGE_MB
 
 /** V8's abort at its own limit looks like any other crash, so that limit is put where the watchdog comes first. */
 export const memoryFlags = (limitMb: number): ReadonlyArray<string> => [
-  `--max-old-space-size=${CAN_INTERRUPT ? ceilingOf(limitMb) + LARGEST_STEP_MB : limitMb}`,
+  `--max-old-space-size=${CAN_INTERRUPT ? ceilingOf(limitMb) + LARGEST_STEP_MB : 2 * limitMb}`,
   `--max-semi-space-size=${SEMI_SPACE_MB}`,
   "--expose-gc"
 ]
@@ -49,8 +50,8 @@ export const residentMb = (): number => process.memoryUsage.rss() / MB
 
 /** The calling thread's objects and buffers. */
 export const heldMb = (): number => {
-  const { external, heapUsed } = process.memoryUsage()
-  return (heapUsed + external) / MB
+  const { external_memory, used_heap_size } = getHeapStatistics()
+  return (used_heap_size + external_memory) / MB
 }
 
 const COLLECTIONS: ReadonlyArray<() => void> = [
@@ -60,6 +61,8 @@ const COLLECTIONS: ReadonlyArray<() => void> = [
   // Buffers are freed in the background. Any further collection waits for that, and this is the cheapest.
   () => gc!({ type: "minor" })
 ]
+
+export const collectGarbage = (): void => COLLECTIONS.forEach((collect) => collect())
 
 /** Collects garbage only for as long as the answer depends on it. */
 export const holdsMoreThan = (limitMb: number): boolean => {

@@ -1,7 +1,8 @@
-import { MessageChannel, receiveMessageOnPort, Worker } from "node:worker_threads"
+import { MessageChannel, receiveMessageOnPort } from "node:worker_threads"
+import { startThread } from "./flags.ts"
 import type { Isolation } from "../isolation.ts"
 import { defectReply, type FromWorker } from "../protocol.ts"
-import { type Boot, post } from "./port.ts"
+import { type Boot, HAS_MESSAGE, post, TAKEN } from "./port.ts"
 
 /** A thread inherits every flag, and under `--input-type` Node refuses to start from a file. It can still import one. */
 const entryPoint = (): URL => {
@@ -17,12 +18,13 @@ export const threadIsolation: Isolation = {
 
   start: (config, listener) => {
     const { port1: port, port2: threadsPort } = new MessageChannel()
-    const hasMessage = new Int32Array(new SharedArrayBuffer(4))
-    const thread = new Worker(entryPoint(), {
+    const shared = new Int32Array(new SharedArrayBuffer(2 * Int32Array.BYTES_PER_ELEMENT))
+    const thread = startThread(entryPoint(), {
       name: config.name,
-      workerData: { port: threadsPort, hasMessage, config } satisfies Boot,
+      workerData: { port: threadsPort, shared, config } satisfies Boot,
       transferList: [threadsPort],
-      resourceLimits: { maxOldGenerationSizeMb: config.memoryLimitMb }
+      // V8 cannot change this later, so it is the limit of a task on top of the most that earlier ones can have left.
+      resourceLimits: { maxOldGenerationSizeMb: 2 * config.memoryLimitMb }
     })
     let fatal: { readonly error: unknown } | undefined
 
@@ -41,9 +43,10 @@ export const threadIsolation: Isolation = {
     return {
       send: (message, transfer) => {
         post(port, message, transfer)
-        Atomics.store(hasMessage, 0, 1)
-        Atomics.notify(hasMessage, 0)
+        Atomics.store(shared, HAS_MESSAGE, 1)
+        Atomics.notify(shared, HAS_MESSAGE)
       },
+      taken: () => Atomics.load(shared, TAKEN),
       keepAlive: (isNeeded) => (isNeeded ? thread.ref() : thread.unref()),
       kill: () => void thread.terminate()
     }

@@ -1,17 +1,28 @@
 /** The program that each thread runs. */
+import { getHeapStatistics, setFlagsFromString } from "node:v8"
+import { runInNewContext } from "node:vm"
 import { receiveMessageOnPort, workerData } from "node:worker_threads"
 import { defectReply, type ToWorker } from "../protocol.ts"
 import { serve } from "../serve.ts"
-import { type Boot, post } from "./port.ts"
+import { type Boot, HAS_MESSAGE, post, TAKEN } from "./port.ts"
 
 /** In milliseconds. A wait shorter than the kernel's tick has to reprogram a timer, which costs more than it saves. */
 const LINGER = 10
 
-const { config, hasMessage, port } = workerData as Boot
+const { config, port, shared } = workerData as Boot
+
+/** A thread cannot be started with `--expose-gc`. Only contexts that are made after this see the flag. */
+const collectGarbage = (): void => {
+  setFlagsFromString("--expose-gc")
+  runInNewContext("gc()")
+}
 
 const server = await serve(config, {
   send: (message, transfer) => post(port, message, transfer),
-  keepAlive: (isNeeded) => (isNeeded ? port.ref() : port.unref())
+  keepAlive: (isNeeded) => (isNeeded ? port.ref() : port.unref()),
+  noteTaken: () => Atomics.add(shared, TAKEN, 1),
+  heldMb: () => getHeapStatistics().used_heap_size / 2 ** 20,
+  collectGarbage
 })
 
 /**
@@ -20,16 +31,20 @@ const server = await serve(config, {
  */
 const next = (until: number): ToWorker | undefined => {
   if (server.isBusy() || performance.now() > until) return undefined
-  Atomics.wait(hasMessage, 0, 0, LINGER)
+  Atomics.wait(shared, HAS_MESSAGE, 0, LINGER)
   return receiveMessageOnPort(port)?.message as ToWorker | undefined
 }
 
 port.on("message", (first: ToWorker) => {
   const until = performance.now() + LINGER
   for (let message: ToWorker | undefined = first; message !== undefined; message = next(until)) {
-    Atomics.store(hasMessage, 0, 0)
+    Atomics.store(shared, HAS_MESSAGE, 0)
+    server.take()
     server.handle(message)
     if (message === "close") return
   }
 })
-port.on("messageerror", (error) => post(port, defectReply(error)))
+port.on("messageerror", (error) => {
+  Atomics.add(shared, TAKEN, 1)
+  post(port, defectReply(error))
+})

@@ -6,10 +6,15 @@ import type { FromWorker, ToWorker } from "../protocol.ts"
 export interface Boot {
   /** A channel of our own, so that nothing the module posts to `parentPort` is taken for a reply. */
   readonly port: MessagePort
-  /** Shared memory that is set to 1 after each message to the thread. It only saves time: the port alone would do. */
-  readonly hasMessage: Int32Array
+  /** Memory that both sides see, with the two slots below. */
+  readonly shared: Int32Array
   readonly config: WorkerConfig
 }
+
+/** Set to 1 after each message to the thread. It only saves time: the port alone would do. */
+export const HAS_MESSAGE = 0
+/** How many messages the thread has begun on. */
+export const TAKEN = 1
 
 /** Throws if the message cannot be sent. */
 export const post = (
