@@ -14,7 +14,11 @@ if (!hasRedis && process.env.CI) throw new Error("redis-server is not installed,
 const root = join(import.meta.dirname, "../..")
 const scratch = join(root, "reports", `queues-${process.pid}`)
 let server: RedisServer
-let manual: any
+let manual: {
+  consumer: (connection: unknown, store: unknown) => Layer.Layer<never, never, "Index">
+  Index: { layer: Layer.Layer<"Index"> }
+  Invalid: new () => Error
+}
 
 const connection = Effect.acquireRelease(
   Effect.promise(() => createClient({ url: server.url }).connect()),
@@ -28,7 +32,7 @@ const setUp = Effect.fnUntraced(function* (
   const queue = new Queue("documents", { connection: yield* connection })
   yield* Effect.addFinalizer(() => Effect.promise(() => queue.obliterate({ force: true }).then(() => queue.close())))
   yield* Effect.promise(() => queue.addBulk(messages.map((data) => ({ name: "store", data }))))
-  const layer = Layer.provide(manual.consumer(yield* connection, store), manual.Index.layer) as Layer.Layer<never>
+  const layer = Layer.provide(manual.consumer(yield* connection, store), manual.Index.layer)
   const scope = yield* Scope.fork(yield* Effect.scope)
   yield* Layer.buildWithScope(layer, scope)
   const counts = Effect.promise(() => queue.getJobCounts("active", "waiting", "completed", "failed"))

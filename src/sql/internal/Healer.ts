@@ -83,17 +83,18 @@ export class Healer {
    * has them, so no later call can get one, and they are tested in the background.
    */
   private sweep(test: string | undefined): Effect.Effect<void> {
-    return Effect.gen({ self: this }, function* () {
+    const { reserve } = this.sql
+    const check = (connection: Connection): Effect.Effect<void, unknown> => this.closeUnless(test, connection)
+    return Effect.gen(function* () {
       const checks: Array<Effect.Effect<void>> = []
       for (;;) {
         const scope = Scope.makeUnsafe()
         const giveBack = Scope.close(scope, Exit.void)
-        const taking = yield* Effect.forkChild(Scope.provide(this.sql.reserve, scope), { startImmediately: true })
+        const taking = yield* Effect.forkChild(Scope.provide(reserve, scope), { startImmediately: true })
         yield* Effect.timeoutOption(Fiber.await(taking), AT_ONCE)
         yield* Fiber.interrupt(taking)
         const taken = yield* Fiber.await(taking)
-        const check = taken._tag === "Success" ? this.closeUnless(test, taken.value) : Effect.void
-        checks.push(Effect.ensuring(Effect.ignore(check), giveBack))
+        checks.push(Effect.ensuring(Effect.ignoreCause(Effect.flatMap(taken, check)), giveBack))
         if (taken._tag === "Failure") break
       }
       yield* Effect.forkDetach(Effect.all(checks, { concurrency: "unbounded" }))

@@ -23,7 +23,9 @@ export const stayAborted = (connection: Connection, endsTransaction: (cause: unk
   guarded.add(connection)
   let abortedBy: SqlError | undefined
   const note = (error: SqlError): Effect.Effect<void> =>
-    Effect.sync(() => void (endsTransaction(error.reason.cause) && (abortedBy = error)))
+    Effect.sync(() => {
+      if (endsTransaction(error.reason.cause)) abortedBy = error
+    })
 
   for (const method of STATEMENTS) {
     const execute: Execute = connection[method].bind(connection)

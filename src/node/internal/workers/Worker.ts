@@ -54,7 +54,7 @@ export class Worker implements Listener {
     this.connection = ISOLATIONS[config.isolation].start(config, this)
     this.idleTimer = setTimeout(() => this.state === "idle" && owner.expired(this), config.keepAlive).unref()
     // As in `setKillTimer`, messages get one more turn.
-    const look = (): void => void (this.state === "busy" && setImmediate(() => this.lookAtPickUp()))
+    const look = (): unknown => this.state === "busy" && setImmediate(() => this.lookAtPickUp())
     this.pickUpTimer = setTimeout(look, PICK_UP_INTERVAL).unref()
     this.setKillTimer(config.startTimeout, () => this.kill(slowStart(config)))
   }

@@ -51,7 +51,7 @@ export const processIsolation: Isolation = {
     for (const pipe of pipes) pipe.on("error", () => {}).unref()
     let taken = 0
     const read = frameReader<FromWorker>({
-      onFrame: (isReceipt) => void (isReceipt && taken++),
+      onFrame: (isReceipt) => (taken += Number(isReceipt)),
       onMessage: (message) => listener.receive(message),
       onBadMessage: (error) => listener.receive(defectReply(error)),
       onBroken: (error) => listener.receive(faultReport("crashed", error))
