@@ -48,6 +48,8 @@ export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareab
   static readonly section = "bulkhead"
   static readonly gauges = GAUGES
   readonly hasSlots = true
+  /** Asked when a wait has run out. A worker pool says yes if that was not for want of a slot. */
+  waitsAgain: ((applicant: Applicant, maxWait: number, now: number) => boolean) | undefined = undefined
   private readonly slots: Slots
   private readonly host: GateHost
   private config: Config
@@ -70,7 +72,9 @@ export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareab
       return gotOne || this.enqueue(applicant, waitForShare, now)
     }
     if (held === true || held.result === "granted") return held
-    return this.refuse(held.result === "displaced" ? "queueFull" : "waitExpired")
+    if (held.result === "displaced") return this.refuse("queueFull")
+    const waitsAgain = this.waitsAgain?.(applicant, this.config.maxWait, now)
+    return waitsAgain ? this.admit(applicant, undefined, now) : this.refuse("waitExpired")
   }
 
   score(_: Permit, __: Applicant, { ending, latency, stage, timeLimit }: Score, now: number): void {

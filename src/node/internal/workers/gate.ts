@@ -1,7 +1,5 @@
 import * as Effect from "effect/Effect"
-import { BulkheadFull } from "../../../Errors.ts"
-import { Blocked, BulkheadGate, type Gate } from "../../../internal/kit.ts"
-import type { WorkerConfig } from "./options.ts"
+import { Blocked, type BulkheadGate, type Gate } from "../../../internal/kit.ts"
 
 /** What went wrong in an attempt's wait for a worker, if anything did. */
 interface Permit {
@@ -25,26 +23,17 @@ export const workerGate = (untilReady: () => Effect.Effect<void, unknown> | unde
   }
 })
 
-type Admit = BulkheadGate["admit"]
-
 /**
- * A bulkhead whose `maxWait` starts again for a call that queued while the slots were waiting for their workers. A pool
- * that never stops replacing them can add no more than `startTimeout` so.
+ * `maxWait` starts again for a call that queued while the slots were waiting for their workers. A pool that never stops
+ * replacing them can add no more than `startTimeout` so.
  */
 export const forgivingStarts = (
-  { startTimeout }: WorkerConfig,
+  startTimeout: number,
   heldUpAt: (now: number) => number
-): typeof BulkheadGate =>
-  class extends BulkheadGate {
-    private readonly queued = new WeakMap<object, { readonly first: number; readonly latest: number }>()
-
-    override admit(...[applicant, held, now]: Parameters<Admit>): ReturnType<Admit> {
-      const answer = super.admit(applicant, held, now)
-      if (!(answer instanceof Blocked)) return answer
-      const { first = now, latest = Infinity } = this.queued.get(applicant) ?? {}
-      this.queued.set(applicant, { first, latest: now })
-      const hasExpired = answer.error instanceof BulkheadFull && answer.error.reason === "waitExpired"
-      const isForgiven = hasExpired && heldUpAt(now) > latest && now - first < startTimeout
-      return isForgiven ? super.admit(applicant, undefined, now) : answer
-    }
+): BulkheadGate["waitsAgain"] => {
+  const firstAsked = new WeakMap<object, number>()
+  return (applicant, maxWait, now) => {
+    if (!firstAsked.has(applicant)) firstAsked.set(applicant, now)
+    return now - heldUpAt(now) < maxWait && now - firstAsked.get(applicant)! < startTimeout
   }
+}

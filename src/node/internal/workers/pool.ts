@@ -66,14 +66,13 @@ export const buildPool = <S extends Section>(
     const workerConfig = yield* configureWorkers(name, options)
     yield* checkSize(name, policy)
     const core = yield* makeCore(name, policy, {
-      kinds: SECTION_KINDS.map((kind) =>
-        kind === BulkheadGate ? forgivingStarts(workerConfig, (now) => executor.heldUpAt(now)) : kind
-      ),
+      kinds: SECTION_KINDS,
       serviceKey,
       adjust: (config) => withPoolDefaults(config, workerConfig),
       lastGate: workerGate(() => executor.untilReady())
     })
     const executor: Executor = yield* makeExecutor(core, workerConfig)
+    core.gate(BulkheadGate)!.waitsAgain = forgivingStarts(workerConfig.startTimeout, (now) => executor.heldUpAt(now))
     executor.resize()
     core.reporter.listen((decision) => decision._tag === "Reconfigured" && executor.resize())
 
