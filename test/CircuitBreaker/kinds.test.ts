@@ -1,6 +1,6 @@
 // What opens and closes a breaker that has no window.
 import { describe, expect, it } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Stream } from "effect"
 import { CircuitBreaker, Policy } from "../../src/index.ts"
 import { advance, after, outcome, scripted, seeded, start } from "../support.ts"
 
@@ -8,7 +8,8 @@ type Breaker = CircuitBreaker.CircuitBreaker
 type Work = Effect.Effect<unknown, unknown>
 
 const ok = Effect.succeed("ok")
-const down = Effect.fail("down")
+/** No request can cause this, so the circuit that it opens lets no probe through. */
+const down = Effect.fail(Object.assign(new Error("connect"), { code: "ECONNREFUSED", syscall: "connect" }))
 const notFound = Effect.fail({ isRetryable: false })
 const make = (options: CircuitBreaker.Options = {}) => CircuitBreaker.make("b", options)
 const circuit = (breaker: Pick<Breaker, "snapshot">) => Effect.map(breaker.snapshot, (s) => s.circuitBreaker)
@@ -48,7 +49,7 @@ describe("with no options", () => {
     })
   )
 
-  it.effect("needs four times the longest run that the dependency has come out of, up to 400", () =>
+  it.effect("needs four times the longest run that the dependency has come out of", () =>
     Effect.gen(function* () {
       const breaker = yield* make()
       yield* repeat(breaker, 10, down)
@@ -58,7 +59,7 @@ describe("with no options", () => {
         runs.push(yield* callsUntilRefused(breaker, down))
         yield* advance(1000)
       }
-      expect(runs).toEqual([40, 160, 400])
+      expect(runs).toEqual([40, 160, 640])
       yield* breaker.circuit.reset
       expect(yield* callsUntilRefused(breaker, down)).toBe(20)
     })
@@ -106,6 +107,32 @@ describe("with no options", () => {
     })
   )
 
+  it.effect(
+    "stays closed while the start of a burst is served and the rest is shed, after slow and quick answers",
+    () =>
+      Effect.gen(function* () {
+        const breaker = yield* make()
+        yield* start(breaker.protect(after(50, ok)))
+        yield* advance(50)
+        yield* breaker.protect(ok)
+        for (let call = 0; call < 3000; call++) yield* start(breaker.protect(call < 10 ? after(50, ok) : down))
+        expect(yield* state(breaker)).toBe("Closed")
+      })
+  )
+
+  it.effect("does not take the end of an old stream for a sign of life", () =>
+    Effect.gen(function* () {
+      const breaker = yield* make()
+      yield* start(
+        Stream.runDrain(breaker.protectStream(Stream.concat(Stream.make("a"), Stream.fromEffect(after(200, ok)))))
+      )
+      yield* advance(100)
+      yield* repeat(breaker, 10, down)
+      yield* advance(100)
+      expect(yield* callsUntilRefused(breaker, down)).toBe(10)
+    })
+  )
+
   it.effect("opens when a whole batch fails at once, and waits only a little for calls that hang among failures", () =>
     Effect.gen(function* () {
       const whole = yield* make()
@@ -128,7 +155,7 @@ describe("with no options", () => {
 
   it.effect("closes at the first trial that succeeds", () =>
     Effect.gen(function* () {
-      const breaker = yield* halfOpen()
+      const breaker = yield* halfOpen({ trialCalls: 20 })
       yield* repeat(breaker, 19, down)
       expect(yield* state(breaker)).toBe("HalfOpen")
       yield* breaker.protect(ok)
@@ -136,23 +163,28 @@ describe("with no options", () => {
     })
   )
 
-  it.effect("tries 20 calls and then half as many, or one for every 50 refused, and stays open for at most 2 s", () =>
-    Effect.gen(function* () {
-      const breaker = yield* halfOpen()
-      const rounds: Array<[trials: number, openFor: number]> = []
-      for (const refused of [0, 0, 0, 0, 0, 500, 6000, 0]) {
-        const trials = yield* callsUntilRefused(breaker, down)
-        rounds.push([trials, (yield* circuit(breaker)).retryAfterMillis])
-        yield* repeat(breaker, refused, ok)
-        yield* advance(2000)
-      }
-      expect(rounds).toEqual([20, 10, 5, 2, 1, 1, 10, 100].map((trials) => [trials, 2000]))
-    })
+  it.effect.each([
+    [{}, [1, 1, 1, 1, 1, 1, 10, 100]],
+    [{ slowCall: 1000 }, [20, 10, 5, 2, 1, 1, 10, 100]]
+  ] as const)(
+    "tries one call for every 50 refused, or more for a threshold, and stays open for at most 2 s: %j",
+    ([options, sizes]) =>
+      Effect.gen(function* () {
+        const breaker = yield* halfOpen(options)
+        const rounds: Array<[trials: number, openFor: number]> = []
+        for (const refused of [0, 0, 0, 0, 0, 500, 6000, 0]) {
+          const trials = yield* callsUntilRefused(breaker, down)
+          rounds.push([trials, (yield* circuit(breaker)).retryAfterMillis])
+          yield* repeat(breaker, refused, ok)
+          yield* advance(2000)
+        }
+        expect(rounds).toEqual(sizes.map((trials) => [trials, 2000]))
+      })
   )
 
   it.effect("replaces hung trials one at a time", () =>
     Effect.gen(function* () {
-      const breaker = yield* halfOpen()
+      const breaker = yield* halfOpen({ trialCalls: 20 })
       const { call, starts } = scripted(Effect.never)
       const started: Array<number> = []
       for (const wait of [749, 1, 750, 750]) {

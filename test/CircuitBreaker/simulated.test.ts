@@ -58,7 +58,7 @@ it.live.each([
   { state: "down", rate: 300, instances: 12, seconds: 120, timeout },
   { state: "down", rate: 20, instances: 1, seconds: 600, timeout },
   { state: "hung", rate: 50, instances: 1, seconds: 600, timeout: 5000 }
-] as const)("an outage gets at most 0.05x load, and traffic is back within 3 s: %o", (outage) =>
+] as const)("an outage gets at most 0.05x load or five calls a second, and traffic is back within 3 s: %o", (outage) =>
   Effect.gen(function* () {
     const until = 5000 + outage.seconds * 1000
     const { phases } = yield* Simulation.run({
@@ -71,7 +71,40 @@ it.live.each([
         { name: "after", from: until + 3000 }
       ]
     })
-    expect(phases.outage!.load).toBeLessThanOrEqual(0.05)
+    const { offered, sent } = phases.outage!
+    expect(sent).toBeLessThanOrEqual(Math.max(0.05 * offered, 5 * outage.seconds * outage.instances))
     expect(phases.after!.successPercent).toBe(100)
+  })
+)
+
+it.live("an outage that no request can have caused gets at most 0.05x load, however quiet", () =>
+  Effect.gen(function* () {
+    const phases = [{ name: "outage", from: 5000, state: "down", errorStatus: 503 }] as const
+    const report = yield* Simulation.run({
+      policy: stack,
+      duration: 600_000,
+      traffic: { rate: 20 },
+      dependency,
+      phases
+    })
+    expect(report.phases.outage!.load).toBeLessThanOrEqual(0.05)
+  })
+)
+
+it.live.each([
+  { pause: 50, rate: 0.5 },
+  { pause: 100, rate: 0.2 },
+  { pause: 1000, rate: 0.1 }
+])("one caller who repeats a bad request costs the others under a hundredth: %o", ({ pause, rate }) =>
+  Effect.gen(function* () {
+    const kinds = [{ name: "poison", from: 30_000, callers: { count: 1, pause }, bad: { percent: 100 } }]
+    const { totals } = yield* Simulation.run({
+      policy: stack,
+      duration: 400_000 / rate,
+      traffic: { rate },
+      kinds,
+      dependency
+    })
+    expect(totals.byKind.usual!.successPercent).toBeGreaterThanOrEqual(99)
   })
 )

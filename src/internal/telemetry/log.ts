@@ -60,6 +60,7 @@ export const reasonFor = (transition: Transition): string | undefined => {
   const { badInARow, by, calls, failurePercent, failures, forced, from, lastError, slowCalls, slowPercent } = transition
   if (forced) return "forced"
   if (by !== "results") return { fleet: "by the fleet", order: "reset", time: undefined }[by]
+  if (transition.to === "Closed" && calls === failures) return "a call succeeded"
   if (transition.to === "Closed") return `${calls - failures} of ${calls} trials succeeded`
   const what = from === "HalfOpen" ? "trials" : "calls"
   const failed = `${failures} of ${calls} ${what} failed, ${Math.round(failurePercent)}%`

@@ -1,7 +1,7 @@
 // What we aim for in an incident, and the figure that each aim is judged by.
 import type { Result } from "./measure.ts"
 import type { PeerName } from "./peers.ts"
-import { isOutage, isWell } from "./rows.ts"
+import { isOutage, isWell, type Row } from "./rows.ts"
 import type { Score } from "./virtual.ts"
 
 export interface Target {
@@ -39,6 +39,8 @@ const goodPercent = ({ byKind }: Score, mix: Score): number =>
     (sum, [kind, { offered }]) => sum + (offered * (byKind[kind]?.successPercent ?? 0)) / mix.offered,
     0
   )
+
+const circuitsOf = ({ instances, replicas }: Row): number => instances * (replicas?.length ?? 1)
 
 const gain = (ours: number, alone: number) => ours - alone
 const share = (figure: number) => `${figure.toFixed(1)}%`
@@ -109,11 +111,12 @@ export const targets: ReadonlyArray<Target> = [
         : sent / (sent - refused)
   },
   {
-    name: "Load in a total outage, over 5% of the traffic or 5 calls a second",
+    name: "Load in a total outage, over 5% of the traffic or 5 calls a second for each circuit",
     column: "outage load",
     bound: { most: 1 },
     show: times(2),
-    figure: ({ ours, row }) => (isOutage(row) ? ours.sent / Math.max(0.05 * ours.offered, 5 * row.seconds) : undefined)
+    figure: ({ ours, row }) =>
+      isOutage(row) ? ours.sent / Math.max(0.05 * ours.offered, 5 * row.seconds * circuitsOf(row)) : undefined
   },
   {
     name: "Back to normal",

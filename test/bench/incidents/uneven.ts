@@ -73,7 +73,11 @@ const oneIncident = (random: Dice, index: number): Row => {
   ].join(", ")
   const named = (trouble: string, change: Row["change"]) => row(`#${index} ${trouble}; ${traffic}`, change, own)
 
-  if (isWell) return named("well", {})
+  if (isWell) {
+    // The odd calls are the incident, so they begin with it.
+    const incident = named("well", {})
+    return { ...incident, kinds: kinds.map((kind) => ({ ...kind, from: timesOf(incident).from })) }
+  }
   if (isOneReplica) {
     const [trouble, change] = replicaTrouble(random, setting)
     const incident = named(`one replica ${trouble}`, {})

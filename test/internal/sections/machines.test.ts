@@ -47,11 +47,11 @@ it("a count window marks a result as failed only while it is still inside", () =
   const window = new CountWindow(3)
   const [first, second] = [1, 2, 3, 4].map(() => window.record(false, true))
   window.markFailed(first!)
-  expect(window.failures()).toBe(0)
+  expect(window.results().failures).toBe(0)
   window.markFailed(second!)
-  expect(window.failures()).toBe(1)
+  expect(window.results().failures).toBe(1)
   window.record(false, false)
-  expect([window.calls(), window.failures(), window.slowCalls()]).toEqual([3, 0, 2])
+  expect(window.results()).toEqual({ calls: 3, failures: 0, slow: 2 })
 })
 
 const breaker = () => new Breaker(decodeOrThrow("b", BreakerOptions, { window: { calls: 1 } }))
@@ -62,7 +62,7 @@ it("a breaker with nothing running is not stuck, even where a limit of zero refu
 
 it("a breaker that follows its fleet opens, and remembers whether it had tripped by itself", () => {
   const [healthy, tripped] = [breaker(), breaker()]
-  tripped.record(tripped.admit(0)!, true, false, 0)
+  tripped.record(tripped.admit(0, true, false)!, "failure", 0, 0)
   for (const each of [healthy, tripped]) each.follow(500, 0)
   expect([healthy, tripped]).toMatchObject([
     { state: "Open", imposed: true },

@@ -4,9 +4,9 @@ import * as Predicate from "effect/Predicate"
 import type * as Tracer from "effect/Tracer"
 import type { Transition } from "../../../Event.ts"
 import type { CircuitState, SectionStates } from "../../../Snapshot.ts"
-import { Breaker, type BreakerConfig, type Ticket } from "./machines/Breaker.ts"
-import type { Results } from "./machines/trials.ts"
-import type { Window } from "./machines/Window.ts"
+import { Breaker, type BreakerConfig } from "./machines/Breaker.ts"
+import type { Ticket } from "./machines/Ticket.ts"
+import type { Results, Window } from "./machines/Window.ts"
 import { circuitOpen } from "../../model/errors.ts"
 import {
   type Applicant,
@@ -90,7 +90,7 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
     if (this.inForce !== undefined) this.expireOrder(now)
     if (held !== undefined && breaker.isCurrent(held)) return held
     this.excuseStalls(now)
-    const ticket = breaker.admit(now)
+    const ticket = breaker.admit(now, applicant.number === 1, applicant.waits === true)
     this.announce(applicant.span, now)
     return ticket ?? Blocked.refuse(circuitOpen(this.host.name, this.retryAfter(now), breaker.forced))
   }
@@ -102,8 +102,8 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
   score(ticket: Ticket, applicant: Applicant, score: Score, now: number): void {
     const { breaker } = this
     const { ending, latency, stage } = score
-    const isSlow = breaker.isSlow(latency)
-    const saysNothing = ending === "refused" || ending === "ownFault" || (ending === "cancelled" && !isSlow)
+    const saysNothing =
+      ending === "refused" || ending === "ownFault" || (ending === "cancelled" && !breaker.isSlow(latency))
     // A stream may never end, so a trial is judged by how it opens.
     const isTooEarly = stage === "opened" && !breaker.isTrial(ticket)
     const failed = ending !== "success" && ending !== "ignored" && ending !== "cancelled"
@@ -111,8 +111,8 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
     if (ending === "timeout") breaker.markStuck(ticket)
     if (stage === "opened") breaker.markMoving(ticket)
     if (saysNothing || isTooEarly) breaker.stopWatching(ticket)
-    else if (ending === "ignored") breaker.recordIgnored(ticket, isSlow, now)
-    else breaker.record(ticket, failed, isSlow, now)
+    else if (failed) breaker.record(ticket, score.judgement.isDependencysFault ? "outage" : "failure", latency, now)
+    else breaker.record(ticket, ending === "ignored" ? ending : "success", latency, now)
     this.announce(applicant.span, now)
   }
 
@@ -121,7 +121,7 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
     const { breaker } = this
     if (!Predicate.isTagged(error, "BulkheadFull")) return
     this.excuseStalls(now)
-    if (breaker.allStuck(now)) breaker.record(ticket, true, false, now)
+    if (breaker.allStuck(now)) breaker.record(ticket, "outage", 0, now)
     this.announce(applicant.span, now)
   }
 
@@ -151,10 +151,9 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
   snapshot(now: number): State {
     this.expireOrder(now)
     const { breaker, errorAtOpening, inForce } = this
-    const { window } = breaker
     const state = breaker.stateAt(now)
     // An open period that ended unseen still has the window that opened it, but the trials start from nothing.
-    const calls = state === breaker.state ? window.calls(now) : 0
+    const { calls, failures, slow } = state === breaker.state ? breaker.window.results(now) : NO_RESULTS
     return {
       state,
       forced: breaker.forced,
@@ -167,8 +166,8 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
       byFleet: breaker.imposed,
       observeOnly: breaker.config.observeOnly,
       calls,
-      failurePercent: percentOf(window.failures(now), calls),
-      slowPercent: percentOf(window.slowCalls(now), calls),
+      failurePercent: percentOf(failures, calls),
+      slowPercent: percentOf(slow, calls),
       retryAfterMillis: state === "Open" ? this.retryAfter(now) : 0,
       ...(errorAtOpening !== undefined && !breaker.forced && { lastError: errorAtOpening })
     }
@@ -186,7 +185,7 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
     this.onOrder = onOrder
     return {
       read: () => breaker,
-      results: (now) => breaker.results(now),
+      results: (now) => breaker.window.results(now),
       order: (now) => {
         this.expireOrder(now)
         return this.inForce
@@ -201,7 +200,7 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
       },
       allowTrials: (count) => void (breaker.trialPlaces! += count),
       close: (now) => {
-        breaker.close(now)
+        breaker.moveTo("Closed", now)
         this.announce(undefined, now, "fleet")
       },
       stopFollowing: (now) => {
@@ -267,11 +266,9 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
   }
 
   private transition(from: CircuitState, by: Transition["by"], now: number): Transition {
-    const { badInARow, config, forced, state: to, window } = this.breaker
-    const judged = by !== "results" ? undefined : from === "HalfOpen" ? this.trials : window
-    const calls = judged?.calls(now) ?? 0
-    const failures = judged?.failures(now) ?? 0
-    const slowCalls = judged?.slowCalls(now) ?? 0
+    const { forced, rule, state: to, window } = this.breaker
+    const judged = by !== "results" || from === "Open" ? undefined : from === "HalfOpen" ? this.trials : window
+    const { calls, failures, slow: slowCalls } = judged?.results(now) ?? NO_RESULTS
     return {
       from,
       to,
@@ -282,10 +279,12 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
       slowCalls,
       failurePercent: percentOf(failures, calls),
       slowPercent: percentOf(slowCalls, calls),
-      badInARow: judged && from === "Closed" && config.byEvidence ? badInARow : 0,
+      badInARow: judged && from === "Closed" ? (rule.badInARow ?? 0) : 0,
       lastError: failures > 0 ? this.lastError : undefined
     }
   }
 }
+
+const NO_RESULTS: Results = { calls: 0, failures: 0, slow: 0 }
 
 const percentOf = (count: number, calls: number): number => (calls === 0 ? 0 : (count * 100) / calls)

@@ -6,10 +6,9 @@ import * as Deadline from "../../../Deadline.ts"
 import type { InvalidOptions } from "../../../Errors.ts"
 import {
   balancerOf,
-  endingOfStatus,
   failureOf,
-  judged,
   SECTION_KINDS,
+  judgeResponse,
   makeCore,
   makePool,
   millisOf,
@@ -62,7 +61,11 @@ export const simulate = Effect.fnUntraced(function* (
 const usual: RunOptions["usual"] = (exit) => {
   const error = failureOf(exit)
   if (!(error instanceof DependencyError) || error.status === undefined) return undefined
-  return judged(endingOfStatus(error.status), { retryAfter: millisOf(error.retryAfter ?? 0) })
+  const judgement = judgeResponse(
+    { status: error.status, headers: {}, request: { method: "GET", headers: {} } },
+    { currentTimeMillisUnsafe: () => 0 }
+  )
+  return { ...judgement, retryAfter: millisOf(error.retryAfter ?? 0) }
 }
 
 /** A request, or a stream that opens with one. */

@@ -1,6 +1,8 @@
 import { List } from "../../../collections/List.ts"
 import { Evidence } from "./Evidence.ts"
-import { earlyVerdict, type Results, roundSize } from "./trials.ts"
+import { Probes } from "./Probes.ts"
+import { byWindow, type Rule } from "./Rule.ts"
+import { Ticket } from "./Ticket.ts"
 import { CountWindow, TimeWindow, type Window } from "./Window.ts"
 
 export type State = "Closed" | "Open" | "HalfOpen"
@@ -26,27 +28,14 @@ export interface BreakerConfig {
   readonly observeOnly: boolean
 }
 
-/** Leave for one call to run. Every ticket must be handed back with `release`. */
-export class Ticket {
-  /** Where the result belongs. Each period has its own window, so a result from an earlier one changes nothing. */
-  readonly window: Window | undefined
-  /** Its place in the order of starts. A call that a later gate refuses takes up no place. */
-  turn: number
-  /** When the call was admitted, then when it started. */
-  since: number
-  /** Set once the call has been recorded as slow while still running. */
-  mark: number | undefined = undefined
-  started = false
-  stuck = false
-  previous: Ticket | undefined = undefined
-  next: Ticket | undefined = undefined
+/** Rounds grow with the traffic, so a busy caller soon finds a partial recovery and a quiet one adds little load. */
+const REFUSALS_PER_TRIAL = 50
+const LARGEST_ROUND = 100
+/** It takes many trials to judge a share, so with a threshold the rounds start at this, and halve. */
+const FIRST_ROUND = 20
 
-  constructor(window: Window | undefined, turn: number, now: number) {
-    this.window = window
-    this.turn = turn
-    this.since = now
-  }
-}
+/** What became of a call. A request cannot be to blame for an `"outage"`, and may be for a `"failure"`. */
+export type Result = "success" | "ignored" | "failure" | "outage"
 
 /** No method changes the state more than once, so whoever calls one sees every transition by looking afterwards. */
 export class Breaker {
@@ -62,8 +51,11 @@ export class Breaker {
   roundSize = 0
   /** Set while the trials are judged outside: how many of this round's may run here. */
   trialPlaces: number | undefined = undefined
-  private evidence = new Evidence()
-  private turns = 0
+  rule: Rule
+  turns = 0
+  private readonly probes = new Probes()
+  /** The turn of the first call to start since the circuit was last closed. */
+  private firstProbeTurn = 0
   /** Calls refused since the last round of trials began. */
   private refused = 0
   /** A trial of this round has outlasted `trialTimeout`. */
@@ -78,11 +70,13 @@ export class Breaker {
 
   constructor(config: BreakerConfig) {
     this.config = config
+    this.rule = ruleOf(config)
     this.window = this.emptyWindow()
   }
 
-  get badInARow(): number {
-    return this.evidence.badInARow
+  /** It is read while a call is being recorded, which still counts as running. */
+  get unanswered(): number {
+    return this.running - this.stuck - 1
   }
 
   stateAt(now: number): State {
@@ -102,26 +96,31 @@ export class Breaker {
       : Math.min(this.config.openBase, this.config.trialTimeout)
   }
 
-  admit(now: number): Ticket | undefined {
+  /** A call that `waits` loses nothing by a refusal, so it is never a probe. */
+  admit(now: number, isFirst: boolean, waits: boolean): Ticket | undefined {
     if (this.watched.size > 0) this.recordOverdue(now)
-    if (this.state === "Closed") return new Ticket(this.window, this.turns, now)
+    if (this.state === "Closed") return new Ticket(this.window, isFirst, this.turns, now)
     if (this.stateAt(now) !== this.state) this.moveTo("HalfOpen", now, this.imposed)
     if (this.state === "HalfOpen" && this.hasTrialPlace(now)) {
-      const ticket = new Ticket(this.window, this.turns, now)
+      const ticket = new Ticket(this.window, isFirst, this.turns, now)
       this.trials.add(ticket)
       return ticket
     }
-    this.refused++
-    return this.config.observeOnly && !this.forced ? new Ticket(undefined, this.turns, now) : undefined
+    const isProbe = isFirst && !waits && !this.forced && !this.imposed && this.probes.tryTake(now, this.config)
+    // A probe does a trial's work, so the next round has one fewer.
+    this.refused += isProbe ? -REFUSALS_PER_TRIAL : 1
+    if (!isProbe && (this.forced || !this.config.observeOnly)) return undefined
+    return Object.assign(new Ticket(undefined, isFirst, this.turns, now), { isProbe })
   }
 
-  /** False once the period in which the ticket was issued is over. */
+  /** False once the period in which the ticket was issued is over. A probe's lasts until the circuit closes. */
   isCurrent(ticket: Ticket): boolean {
-    return ticket.window === this.window && this.state !== "Open"
+    if (!ticket.isProbe) return ticket.window === this.window && this.state !== "Open"
+    return this.state !== "Closed" && !this.forced && ticket.turn >= this.firstProbeTurn
   }
 
   isTrial(ticket: Ticket): boolean {
-    return this.state === "HalfOpen" && this.isCurrent(ticket)
+    return this.state !== "Closed" && this.isCurrent(ticket)
   }
 
   start(ticket: Ticket, now: number): void {
@@ -136,35 +135,32 @@ export class Breaker {
     return latency > this.config.slowCall
   }
 
-  record(ticket: Ticket, failed: boolean, slow: boolean, now: number): void {
+  record(ticket: Ticket, result: Result, latency: number, now: number): void {
     this.stopWatching(ticket)
-    if (!failed && !slow) this.evidence.timeAnswer(now - ticket.since)
     if (!this.isCurrent(ticket)) return
-    const { config } = this
-    const isEvidence = config.byEvidence && this.state === "Closed"
-    if (ticket.mark === undefined) {
-      ticket.mark = this.window.record(failed, slow, now)
-      if (isEvidence) this.evidence.record(ticket, failed, slow, config)
-    } else if (failed) {
-      this.window.markFailed(ticket.mark, now)
-      if (isEvidence) this.evidence.markFailed(config)
+    const slow = this.isSlow(latency)
+    const failed = result === "failure" || result === "outage"
+    if (failed) {
+      this.probes.areDue = result === "failure" && this.isOneAnswerEnough
+      if (ticket.isFirst && !ticket.isProbe) this.probes.spend(now, this.config)
     }
-    if (!isEvidence) this.judgeWindow(now)
-    else if ((failed || slow) && !this.forced && this.isDecided(now)) this.moveTo("Open", now)
-  }
-
-  /** An answer such as a 404 counts in no share. But it shows that there is no outage, where that is the question. */
-  recordIgnored(ticket: Ticket, slow: boolean, now: number): void {
-    this.stopWatching(ticket)
-    if (!this.config.byEvidence || !this.isCurrent(ticket) || slow) return
-    if (this.state === "Closed") this.evidence.answered(ticket.turn)
-    else if (this.config.failurePercent === 100) this.record(ticket, false, false, now)
-  }
-
-  /** The results in the window, which while half-open are this round's trials. */
-  results(now: number): Results {
-    const { window } = this
-    return { calls: window.calls(now), failures: window.failures(now), slow: window.slowCalls(now) }
+    if (result === "ignored") {
+      if (slow) return
+      if (this.state === "Closed") return this.rule.answered?.(ticket)
+      if (!this.config.byEvidence || this.config.failurePercent < 100) return
+    }
+    if (ticket.isProbe) {
+      if (failed || slow) return
+      if (this.trialPlaces === undefined) return this.moveTo("Closed", now)
+      // The outside judge hears of it as a trial.
+      if (this.state === "Open") return
+    }
+    const mark = ticket.mark ?? this.window.record(failed, slow, now)
+    if (failed && ticket.mark !== undefined) this.window.markFailed(mark, now)
+    if (this.state !== "Closed") this.judgeRound(now)
+    else if (this.rule.opensOn(this, now, ticket, failed, latency) && !this.forced) this.moveTo("Open", now)
+    // The rule tells by its absence that this is the call's first result.
+    ticket.mark = mark
   }
 
   /** This process was stalled for so long, which must not make its running calls slow. */
@@ -198,6 +194,7 @@ export class Breaker {
   /** The call's work is over, or never began. */
   release(ticket: Ticket): void {
     this.stopWatching(ticket)
+    if (ticket.isProbe) this.probes.running--
     if (ticket.started) this.running--
     if (ticket.stuck) this.stuck--
   }
@@ -209,12 +206,7 @@ export class Breaker {
 
   reset(now: number): void {
     this.forced = false
-    this.evidence = new Evidence()
-    this.moveTo("Closed", now)
-  }
-
-  /** Closes on the word of the outside judge. */
-  close(now: number): void {
+    this.rule = ruleOf(this.config)
     this.moveTo("Closed", now)
   }
 
@@ -227,26 +219,26 @@ export class Breaker {
 
   stopFollowing(now: number): void {
     this.trialPlaces = undefined
-    if (this.state === "HalfOpen") this.judgeWindow(now)
+    if (this.state === "HalfOpen") this.judgeRound(now)
   }
 
   configure(config: BreakerConfig): void {
     const resized = config.windowCalls !== this.config.windowCalls || config.windowTime !== this.config.windowTime
-    if (config.byEvidence !== this.config.byEvidence) this.evidence = new Evidence()
+    if (config.byEvidence !== this.config.byEvidence) this.rule = ruleOf(config)
     this.config = config
+    this.probes.areDue &&= this.isOneAnswerEnough
     if (resized && this.state === "Closed") this.window = this.emptyWindow()
   }
 
-  private isDecided(now: number): boolean {
-    const { config, evidence } = this
-    // The call that is being recorded still counts as running.
-    return evidence.isDecisive(config) && !evidence.awaitsAnswers(this.running - this.stuck - 1, now, config)
+  /** With no window and no threshold, the only question is whether there is an outage. */
+  private get isOneAnswerEnough(): boolean {
+    return this.config.byEvidence && this.config.failurePercent === 100 && this.config.slowCall === Infinity
   }
 
   private recordOverdue(now: number): void {
     for (let oldest = this.watched.first; oldest && this.isSlow(now - oldest.since); oldest = this.watched.first) {
       this.markStuck(oldest)
-      this.record(oldest, false, true, now)
+      this.record(oldest, "success", now - oldest.since, now)
     }
   }
 
@@ -259,44 +251,35 @@ export class Breaker {
     }
     // Replacing a whole round of hung trials, again and again, would be a load of its own.
     if (this.config.byEvidence && this.trialsHang && this.trials.size > 0) return false
-    return this.window.calls(now) + this.trials.size < (this.trialPlaces ?? this.roundSize)
+    return this.window.results(now).calls + this.trials.size < (this.trialPlaces ?? this.roundSize)
   }
 
-  private judgeWindow(now: number): void {
-    const { config, window } = this
-    const calls = window.calls(now)
-    const onTrial = this.state === "HalfOpen"
-    if (this.forced || (onTrial && this.trialPlaces !== undefined)) return
-    if (config.byEvidence) {
-      const verdict = earlyVerdict(this.results(now), this.roundSize, config)
-      if (verdict !== undefined) this.moveTo(verdict, now)
-      return
-    }
-    if (calls < (onTrial ? this.roundSize : config.minimumCalls)) return
-    const unhealthy =
-      window.failures(now) * 100 >= config.failurePercent * calls ||
-      window.slowCalls(now) * 100 >= config.slowPercent * calls
-    if (unhealthy) this.moveTo("Open", now)
-    else if (onTrial) this.moveTo("Closed", now)
+  private judgeRound(now: number): void {
+    if (this.trialPlaces !== undefined) return
+    const verdict = this.rule.verdict(this.window.results(now), this.roundSize, this.config)
+    if (verdict !== undefined) this.moveTo(verdict, now)
   }
 
-  private moveTo(to: State, now: number, imposed = false): void {
+  moveTo(to: State, now: number, imposed = false): void {
     const { config, state: from } = this
     this.state = to
     this.imposed = imposed
     this.trials.clear()
     if (to !== "HalfOpen") this.trialPlaces = undefined
     if (to === "Open") {
+      if (from === "Closed") this.firstProbeTurn = this.turns
       this.failedRounds = from === "HalfOpen" ? this.failedRounds + 1 : 0
       this.openUntil = now + Math.min(config.openMax, config.openBase * 2 ** this.failedRounds)
     } else if (to === "HalfOpen") {
-      this.roundSize = config.trialCalls ?? roundSize({ failedRounds: this.failedRounds, refused: this.refused })
+      const forTraffic = Math.min(LARGEST_ROUND, this.refused / REFUSALS_PER_TRIAL)
+      const forShare = this.isOneAnswerEnough ? 0 : FIRST_ROUND / 2 ** this.failedRounds
+      this.roundSize = config.trialCalls ?? Math.floor(Math.max(1, forTraffic, forShare))
       this.window = new CountWindow(this.roundSize)
-      this.refused = 0
       this.trialsHang = false
+      this.refused = 0
     } else {
       this.refused = 0
-      this.evidence.recovered()
+      this.rule.recovered?.()
       this.window = this.emptyWindow()
     }
   }
@@ -306,3 +289,5 @@ export class Breaker {
     return windowTime === undefined ? new CountWindow(windowCalls!) : new TimeWindow(windowTime)
   }
 }
+
+const ruleOf = ({ byEvidence }: BreakerConfig): Rule => (byEvidence ? new Evidence() : byWindow)

@@ -1,10 +1,14 @@
 import { RollingCount } from "../../../collections/RollingCount.ts"
 
+export interface Results {
+  readonly calls: number
+  readonly failures: number
+  readonly slow: number
+}
+
 /** The recent results that a breaker judges by. */
 export interface Window {
-  calls(now: number): number
-  failures(now: number): number
-  slowCalls(now: number): number
+  results(now: number): Results
   /** Returns a mark by which `markFailed` finds the result again. */
   record(failed: boolean, slow: boolean, now: number): number
   /** A call that was recorded as slow while it ran has since failed. */
@@ -16,40 +20,32 @@ const SLOW = 2
 
 /** The last `size` results. */
 export class CountWindow implements Window {
-  private readonly results: Uint8Array
+  private readonly flags: Uint8Array
   private recorded = 0
-  private failed = 0
+  private failures = 0
   private slow = 0
 
   constructor(size: number) {
-    this.results = new Uint8Array(size)
+    this.flags = new Uint8Array(size)
   }
 
-  calls(): number {
-    return Math.min(this.recorded, this.results.length)
-  }
-
-  failures(): number {
-    return this.failed
-  }
-
-  slowCalls(): number {
-    return this.slow
+  results(): Results {
+    return { calls: Math.min(this.recorded, this.flags.length), failures: this.failures, slow: this.slow }
   }
 
   record(failed: boolean, slow: boolean): number {
-    const index = this.recorded % this.results.length
-    const dropped = this.results[index]!
-    this.results[index] = (failed ? FAILED : 0) | (slow ? SLOW : 0)
-    this.failed += (failed ? 1 : 0) - (dropped & FAILED ? 1 : 0)
+    const index = this.recorded % this.flags.length
+    const dropped = this.flags[index]!
+    this.flags[index] = (failed ? FAILED : 0) | (slow ? SLOW : 0)
+    this.failures += (failed ? 1 : 0) - (dropped & FAILED ? 1 : 0)
     this.slow += (slow ? 1 : 0) - (dropped & SLOW ? 1 : 0)
     return this.recorded++
   }
 
   markFailed(mark: number): void {
-    if (this.recorded - mark > this.results.length) return
-    this.results[mark % this.results.length]! |= FAILED
-    this.failed++
+    if (this.recorded - mark > this.flags.length) return
+    this.flags[mark % this.flags.length]! |= FAILED
+    this.failures++
   }
 }
 
@@ -66,16 +62,8 @@ export class TimeWindow implements Window {
     this.slow = new RollingCount(span, buckets)
   }
 
-  calls(now: number): number {
-    return this.all.total(now)
-  }
-
-  failures(now: number): number {
-    return this.failed.total(now)
-  }
-
-  slowCalls(now: number): number {
-    return this.slow.total(now)
+  results(now: number): Results {
+    return { calls: this.all.total(now), failures: this.failed.total(now), slow: this.slow.total(now) }
   }
 
   record(failed: boolean, slow: boolean, now: number): number {
