@@ -64,7 +64,7 @@ export class EndpointGate implements Gate<Placement> {
   admit(applicant: Applicant, held: Placement | undefined, now: number): Placement | Blocked<Placement> {
     if (held !== undefined) return this.afterWait(held, now)
     const placement = new Placement(applicant)
-    const isBehindOthers = this.queue.size > 0 && this.queue.aheadOf(applicant.rank) > 0
+    const isBehindOthers = !applicant.overdraws && this.queue.size > 0 && this.queue.aheadOf(applicant.rank) > 0
     const queued = isBehindOthers ? this.enqueue(placement, this.blockedBy!, now) : undefined
     if (queued !== undefined) return queued
     const refusal = this.place(placement, now)

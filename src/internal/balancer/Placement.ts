@@ -36,6 +36,10 @@ export class Placement implements Applicant, Sent {
     return this.applicant.number
   }
 
+  get overdraws(): boolean {
+    return this.applicant.overdraws === true
+  }
+
   get rank(): number {
     return this.applicant.rank
   }

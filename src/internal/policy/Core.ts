@@ -77,7 +77,7 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
       isGateKind(Kind) ? [] : [[Kind.section, new Kind(config[Kind.section] as never, this)] as const]
     )
     const gate = allGates(this.gates)
-    this.waitingGate = new LineGate(gate)
+    this.waitingGate = new LineGate(this, gate)
     this.plan = this.planFor(config, gate)
   }
 

@@ -76,6 +76,15 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
     return this.mayWait && this.call.waits
   }
 
+  /** Trials go round the waiting calls, so that a few bad messages cannot take them all. */
+  get goesFirst(): boolean {
+    return this.call.series?.wasTrial === false
+  }
+
+  get host(): object {
+    return this.call.host
+  }
+
   get span(): Tracer.AnySpan | undefined {
     return this.call.span
   }
@@ -192,12 +201,12 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
   discard(): Effect.Effect<void> | undefined {
     if (this.isDiscarded) return undefined
     this.closeWith = Exit.interrupt()
-    this.judgement.drop?.()
     return this.state === "finished" ? this.cleanUp() : undefined
   }
 
   /** `discard`, begun at once. Gives the wait for it, or for the work to stop, which lasts until `abandonAt` at most. */
   throwAway(): Effect.Effect<void> | undefined {
+    this.judgement.drop?.()
     const cleanUp = this.discard()
     if (cleanUp === undefined) return this.untilStopped()
     const abandonAt = this.abandonAt(this.timer.now())
@@ -281,6 +290,7 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
   }
 
   protected override finish(): void {
+    this.call.host.reporter.unfinished--
     this.release()
     this.call.letGo()
   }
@@ -330,7 +340,8 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
   /** The platform has ended its request, and none of its code will run again. */
   private vanish(): void {
     this.stopping?.setLingering(false)
-    if (this.state === "waiting") this.withdraw(undefined)
-    else this.release()
+    if (this.state === "waiting") return this.withdraw(undefined)
+    if (this.state !== "finished") this.call.host.reporter.unfinished--
+    this.release()
   }
 }

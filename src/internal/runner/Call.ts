@@ -197,6 +197,7 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
     this.attempts++
     this.holds++
     this.host.reporter.totals.attempts++
+    this.host.reporter.unfinished++
   }
 
   /** The caller has gone on, or an attempt has finished. */

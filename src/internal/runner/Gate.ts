@@ -23,6 +23,11 @@ export interface Applicant {
   readonly mayWait: boolean
   /** The call has `wait: true`. A gate with a queue should let it in whatever the bounds: only one such comes at a time. */
   readonly waits?: boolean
+  /** Set for a waiting call that the holders of all the slots may be waiting for. It gets a slot beyond the limit. */
+  overdraws?: boolean
+  /** A waiting call's retry, which has had its wait and goes before new calls. */
+  readonly goesFirst?: boolean
+  readonly isStream?: boolean
   /** The policy's own deadline, or `Infinity`. */
   readonly deadlineAt: number
   readonly enclosing: Enclosing

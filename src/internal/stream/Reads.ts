@@ -2,6 +2,7 @@ import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import * as Pull from "effect/Pull"
 import type { Timeout } from "../../Errors.ts"
 import type { StreamOptions } from "../../Policy.ts"
@@ -56,6 +57,7 @@ export class Reads<A, E, Start extends Opened<A, E>> {
     let next: Chunks<A, E | Timeout> = isClosed ? first : this.judged(first)
     return Effect.suspend(() => {
       const pull = next
+      this.attempt.setIdle(undefined)
       next = later
       return pull
     })
@@ -67,6 +69,7 @@ export class Reads<A, E, Start extends Opened<A, E>> {
 
   private judged<F>(pull: Chunks<A, F>): Chunks<A, F> {
     return Effect.onExitPrimitive(pull, (exit): undefined => {
+      this.attempt.setIdle(Fiber.getCurrent())
       if (Exit.isSuccess(exit)) return this.inspect(exit.value)
       // A consumer that leaves, early or not, has had nothing but good answers.
       if (Pull.isDoneCause(exit.cause) || Cause.hasInterruptsOnly(exit.cause)) return

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import type * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import { Attempt } from "../runner/Attempt.ts"
 import type { Score } from "../runner/Gate.ts"
@@ -7,6 +8,7 @@ import type { Opened } from "./elements.ts"
 
 /** An attempt to open a stream. If it succeeds it stays open, with its permit, until the stream is closed. */
 export class StreamAttempt<A extends Opened<unknown, E>, E> extends Attempt<A, E> {
+  readonly isStream = true
   /** Where the source lives. It is closed once nothing of the attempt is running. */
   readonly sourceScope = Scope.makeUnsafe()
   private progress: "opening" | "opened" | "read" | "unread" = "opening"
@@ -25,6 +27,11 @@ export class StreamAttempt<A extends Opened<unknown, E>, E> extends Attempt<A, E
     return this.stalls?.total(this.timer.now()) ?? 0
   }
 
+  /** `reader` has what it asked for, and is not reading. Unset, a read has begun. */
+  setIdle(reader: Fiber.Fiber<unknown, unknown> | undefined): void {
+    this.call.plan.waitingGate.setIdle(this, this.isOpen ? reader : undefined)
+  }
+
   /** Judges the open stream by a failed read or element. Throws if `classify` does. */
   judgeRead(exit: Exit.Exit<unknown, unknown>, { isOwnFault }: { readonly isOwnFault: boolean }): void {
     super.judge(exit)
@@ -35,6 +42,7 @@ export class StreamAttempt<A extends Opened<unknown, E>, E> extends Attempt<A, E
   closeAs(progress: "read" | "unread", exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> {
     this.progress = progress
     this.closeWith = exit
+    this.setIdle(undefined)
     const now = this.timer.now()
     if (this.timeLimit !== Infinity) this.stalls?.unwatch(now)
     this.call.host.reporter.streamMillis += now - this.startedAt - this.latency

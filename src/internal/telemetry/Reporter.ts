@@ -54,6 +54,8 @@ export class Reporter {
   streamMillis = 0
   /** Calls that have begun and not ended. */
   inFlight = 0
+  /** Attempts that have started and not finished. */
+  unfinished = 0
   /** The tag of the latest error that was the dependency's. */
   lastError: string | undefined = undefined
   private readonly failureWatch: FailureWatch

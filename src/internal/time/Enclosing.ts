@@ -9,6 +9,8 @@ export type WorkState = "waiting" | "running" | "decided" | "finished"
 /** A piece of work, as the code inside it sees it. Its times bind only while it is running. */
 export interface Bounds {
   readonly state: WorkState
+  /** If it is an attempt: its policy. */
+  readonly host?: object
   readonly timer: Timer
   /** A time that the code inside can read and plan by, or `Infinity`. */
   readonly deadlineAt: number

@@ -13,22 +13,28 @@ const MOST_IN_A_ROW = 1024
  * The rest hold nothing and are not woken, so they cost the same however many they are, and fill no gate's queue.
  */
 export class Line {
+  /** It has met a standstill, and none of its calls has had a slot of its own since. */
+  isStuck = false
+  /** One of its calls has gone beyond the limit, and is not finished. */
+  isOverdrawn = false
   private readonly behind = new WaitQueue()
   /** The call at the front, while it sits out a refusal. */
   private readonly resting = new WaitQueue()
   private isFrontTaken = false
   private isMoving = false
+  private frontsWait: Fiber.Fiber<void> | undefined = undefined
 
-  /** Returns nothing if the applicant is now at the front. A retry has had its wait, so it goes before new calls. */
-  join({ deadlineAt, request, timer }: Applicant, isRetry: boolean): Wait | undefined {
+  /** Returns nothing if the applicant is now at the front. */
+  join({ deadlineAt, request, timer }: Applicant, goesFirst: boolean): Wait | undefined {
     if (!this.isFrontTaken && this.behind.size === 0) return void (this.isFrontTaken = true)
-    const wait = new Wait({ rank: Number(isRetry), cost: 0, timer, request }, this.behind, deadlineAt)
+    const wait = new Wait({ rank: Number(goesFirst), cost: 0, timer, request }, this.behind, deadlineAt)
     this.behind.push(wait)
     return wait
   }
 
   leaveFront(): void {
     this.isFrontTaken = false
+    this.frontsWait = undefined
     this.moveUp()
   }
 
@@ -44,6 +50,16 @@ export class Line {
     if (this.resting.size > 0) this.resting.serve(constTrue)
   }
 
+  /** Has the front call ask again, whatever it is waiting for. */
+  rouseFront(): void {
+    this.frontsWait?.interruptUnsafe()
+  }
+
+  /** An alarm of the front call's own, for `remind`. */
+  alarmFor(applicant: Applicant): Wait {
+    return new Wait(applicant, this.resting, Infinity)
+  }
+
   /**
    * Wraps each wait of the call at the front, to keep the calls in order. That call leaves the line as it passes the
    * gates, which is before its work starts. Resuming it from inside `moveUp` keeps the next one asleep until then.
@@ -53,6 +69,7 @@ export class Line {
       const fiber = Effect.runForkWith(Fiber.getCurrent()!.context)(wait)
       // A wait that is over already must come back through `moveUp` all the same.
       if (fiber.pollUnsafe() !== undefined) return resume(this.isMoving ? Effect.void : this.atFront(Effect.yieldNow))
+      this.frontsWait = fiber
       fiber.addObserver(() => this.moveUp(() => resume(Effect.void)))
       return Effect.sync(() => fiber.interruptUnsafe())
     })

@@ -1,71 +1,86 @@
 import * as Duration from "effect/Duration"
+import type * as Fiber from "effect/Fiber"
 import { isRefusal } from "../../Errors.ts"
-import { RANKS } from "../collections/WaitQueue.ts"
 import { type Applicant, Blocked, type Gate, type Score } from "../runner/Gate.ts"
+import type { WaitingGate } from "../runner/Plan.ts"
+import type { Host } from "../runner/Target.ts"
+import type { Bounds } from "../time/Enclosing.ts"
 import type { Wait } from "../time/Wait.ts"
 import { Line } from "./Line.ts"
+import { Standstill } from "./Standstill.ts"
 
 /** Milliseconds before asking again after `BulkheadFull`, which names no time. No call may be running to wake the line. */
 const UNKNOWN_WAIT = 100
+/** A standstill is believed once nothing has moved for this many milliseconds. */
+const PATIENCE = 1000
 
 /** One attempt's stay in a line, and what it holds of the gates behind it. */
 class Ticket {
   readonly line: Line
   /** Its place in the line, unless it went straight to the front. */
   readonly place: Wait | undefined
+  readonly callers: ReadonlyArray<Bounds>
   rest: Wait | undefined = undefined
+  /** Its alarm for looking whether there is a standstill. */
+  watch: Wait | undefined = undefined
   permit: unknown = undefined
-  private isInLine = true
+  isInLine = true
+  overdraws = false
 
-  constructor(line: Line, applicant: Applicant) {
+  constructor(line: Line, applicant: Applicant, callers: ReadonlyArray<Bounds>) {
     this.line = line
-    this.place = line.join(applicant, applicant.number > 1)
+    this.place = line.join(applicant, applicant.goesFirst === true)
+    this.callers = callers
   }
 
   get isAtFront(): boolean {
     return this.place === undefined || this.place.result === "granted"
   }
-
-  leaveLine(): void {
-    if (!this.isInLine) return
-    this.isInLine = false
-    this.rest?.withdraw()
-    if (this.isAtFront) this.line.leaveFront()
-    else this.place!.withdraw()
-  }
 }
 
-/** A policy's gates for calls with `wait: true`. They stand in line, and the one at the front sits out any refusal. */
-export class LineGate implements Gate<Ticket> {
+/**
+ * A policy's gates for calls with `wait: true`. They stand in line, and the one at the front sits out any refusal. In a
+ * standstill, each line may have one call running beyond the limit.
+ */
+export class LineGate implements WaitingGate {
+  private readonly host: Host
   private readonly gate: Gate | undefined
-  /** One for each priority, made when first needed. */
-  private readonly lines: Array<Line | undefined> = Array.from({ length: RANKS })
+  /** A call must not stand behind one that may be waiting for it, so streams and each depth of nesting have their own. */
+  private lines: Map<string, Line> | undefined = undefined
+  private knownStandstill: Standstill | undefined = undefined
 
-  constructor(gate: Gate | undefined) {
+  constructor(host: Host, gate: Gate | undefined) {
+    this.host = host
     this.gate = gate
   }
 
   admit(applicant: Applicant, held: Ticket | undefined, now: number): Ticket | Blocked<Ticket> {
-    const ticket = held ?? new Ticket((this.lines[applicant.rank] ??= new Line()), applicant)
+    const ticket = held ?? this.join(applicant)
+    const { line } = ticket
     if (!ticket.isAtFront) return Blocked.until(ticket.place!.untilOver(), ticket)
     const unpaidUntil = applicant.unpaidUntil?.(now)
     if (unpaidUntil !== undefined) return this.restUntil(unpaidUntil, ticket, applicant)
+    if (this.mayOverdraw(line)) {
+      this.startOver(ticket, applicant, now)
+      line.isOverdrawn = ticket.overdraws = applicant.overdraws = true
+    }
 
     const answer = this.gate?.admit(applicant, ticket.permit, now) as Blocked<unknown> | undefined
     ticket.permit = answer?.isBlocked ? (answer.permit ?? ticket.permit) : answer
     if (!answer?.isBlocked) return ticket
     const { error, wait } = answer
-    if (wait !== undefined) return Blocked.until(ticket.line.atFront(wait), ticket)
-    if (!isRefusal(error)) return answer.holding(ticket)
-    this.withdraw(ticket, applicant, undefined, now)
-    this.releasePermit(ticket, applicant)
+    if (wait === undefined && !isRefusal(error)) return answer.holding(ticket)
+    if (this.gate!.hasSlots && ticket.watch === undefined) this.watch(ticket, applicant, now)
+    if (!isRefusal(error)) return Blocked.until(line.atFront(wait!), ticket)
+    this.startOver(ticket, applicant, now)
     const millis = error._tag === "BulkheadFull" ? UNKNOWN_WAIT : Duration.toMillis(error.retryAfter)
     return this.restUntil(now + millis, ticket, applicant)
   }
 
   start(ticket: Ticket, applicant: Applicant, now: number): void {
     this.gate?.start?.(ticket.permit, applicant, now)
-    ticket.leaveLine()
+    ticket.line.isStuck = ticket.overdraws
+    this.leaveLine(ticket)
   }
 
   score({ permit }: Ticket, applicant: Applicant, score: Score, now: number): void {
@@ -77,14 +92,71 @@ export class LineGate implements Gate<Ticket> {
   }
 
   release(ticket: Ticket, applicant: Applicant): void {
+    const { line } = ticket
     this.releasePermit(ticket, applicant)
-    ticket.leaveLine()
-    ticket.line.wakeFront()
+    if (ticket.overdraws) line.isOverdrawn = false
+    this.leaveLine(ticket)
+    line.wakeFront()
+    if (this.mayOverdraw(line)) line.rouseFront()
+  }
+
+  setIdle(stream: Bounds, reader: Fiber.Fiber<unknown, unknown> | undefined): void {
+    if (this.gate?.hasSlots) this.standstill.setIdle(stream, reader)
   }
 
   /** Something has changed that may let the calls at the front in. */
   wake(): void {
-    for (const line of this.lines) line?.wakeFront()
+    for (const line of this.lines?.values() ?? []) line.wakeFront()
+  }
+
+  private get standstill(): Standstill {
+    return (this.knownStandstill ??= new Standstill(this.host))
+  }
+
+  private join(applicant: Applicant): Ticket {
+    const { standstill } = this
+    const callers = standstill.callersOf(applicant)
+    const kind = applicant.isStream ? `stream ${standstill.streamsLeftIdle()}` : "call"
+    const name = `${applicant.rank} ${callers.length} ${kind}`
+    const lines = (this.lines ??= new Map())
+    if (!lines.has(name)) lines.set(name, new Line())
+    const line: Line = lines.get(name)
+    standstill.countWaiting(callers, 1)
+    if (this.mayOverdraw(line)) line.rouseFront()
+    return new Ticket(line, applicant, callers)
+  }
+
+  private leaveLine(ticket: Ticket): void {
+    if (!ticket.isInLine) return
+    ticket.isInLine = false
+    ticket.rest?.withdraw()
+    ticket.watch?.withdraw()
+    this.standstill.countWaiting(ticket.callers, -1)
+    if (ticket.isAtFront) ticket.line.leaveFront()
+    else ticket.place!.withdraw()
+  }
+
+  /** Once a line has met a standstill, it does not sit out the patience again for each call. */
+  private mayOverdraw(line: Line): boolean {
+    return line.isStuck && !line.isOverdrawn && this.standstill.isReached
+  }
+
+  private watch(ticket: Ticket, applicant: Applicant, now: number): void {
+    const { line } = ticket
+    const { progress } = this.standstill
+    ticket.watch ??= line.alarmFor(applicant)
+    ticket.watch.remind(now + PATIENCE, (later) => {
+      this.watch(ticket, applicant, later)
+      line.isStuck ||= this.standstill.progress === progress && this.standstill.isReached
+      if (this.mayOverdraw(line)) line.rouseFront()
+    })
+  }
+
+  /** Gives everything back, in order to ask again. */
+  private startOver(ticket: Ticket, applicant: Applicant, now: number): void {
+    ticket.rest?.withdraw()
+    this.withdraw(ticket, applicant, undefined, now)
+    this.releasePermit(ticket, applicant)
   }
 
   private releasePermit(ticket: Ticket, applicant: Applicant): void {
@@ -94,6 +166,7 @@ export class LineGate implements Gate<Ticket> {
   }
 
   private restUntil(time: number, ticket: Ticket, applicant: Applicant): Blocked<Ticket> {
+    ticket.rest?.withdraw()
     ticket.rest = ticket.line.rest(applicant, time)
     return Blocked.until(ticket.line.atFront(ticket.rest.untilOver()), ticket)
   }

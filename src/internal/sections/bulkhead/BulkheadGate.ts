@@ -66,6 +66,7 @@ export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareab
 
   admit(applicant: Applicant, held: Permit | undefined, now: number): Permit | Blocked<Permit> {
     if (held === undefined) {
+      if (applicant.overdraws) return this.slots.takeBeyondLimit(applicant.rank)
       if (this.isHeldBack(applicant, now)) return this.refuse("queueFull")
       const gotOne = this.slots.tryTake(applicant.rank)
       const waitForShare = this.onAsk?.(gotOne, now) ?? 0

@@ -27,6 +27,7 @@ const RETRY: Pause = Effect.succeed(true)
 export class Retries<A, E> implements Series<A, E> {
   passedOver: Attempt<A, E> | undefined = undefined
   isOutOfBudget = false
+  wasTrial = false
   private readonly call: Call<A, E>
   private readonly config: RetryConfig
   private readonly budget: Budget
@@ -53,6 +54,7 @@ export class Retries<A, E> implements Series<A, E> {
     // "Nothing happened" is true only of this attempt, so it must not hide an earlier one that may have taken effect.
     const keepsEarlier =
       earlier !== undefined && !hasDied && (ending === "refused" || (earlier.isInDoubt && attempt.seemsUnapplied))
+    for (const unwanted of [this.passedOver, keepsEarlier ? undefined : earlier]) unwanted?.judgement.drop?.()
     call.best = keepsEarlier ? earlier : attempt
     this.passedOver = keepsEarlier ? attempt : undefined
     if (!retry && (ending === "success" || ending === "ignored"))
@@ -101,7 +103,10 @@ export class Retries<A, E> implements Series<A, E> {
     const { backoff, maxAttempts, maxAttemptsAtConflict, when } = this.config
     this.failure = answer
     if (when !== undefined && !when(answer)) return NO_RETRY
-    if (++this.rounds >= (judgement.lostRace ? maxAttemptsAtConflict : maxAttempts)) return this.skip("attempts")
+    this.wasTrial = call.waits && call.plan.gate?.isRefusing?.(call.host.timer.now()) === true
+    // A failure that the request may have caused still counts, or one bad message could stay for ever.
+    if (!(this.wasTrial && latest.judgement.isDependencysFault)) this.rounds++
+    if (this.rounds >= (judgement.lostRace ? maxAttemptsAtConflict : maxAttempts)) return this.skip("attempts")
     // A stream that opened with a failed element is closed only once it is certain that the caller will not get it.
     if (call.unfinished > Number(latest.isOpen)) return this.skip("stillRunning")
     if (this.step !== undefined) return this.inTime(this.follow(this.step, latest))

@@ -48,12 +48,13 @@ export class Slots {
     if (this.queue.size > 0) this.queue.serve(this.take)
   }
 
-  private readonly take = (rank: number): boolean => {
-    if (this.running >= this.limit) return false
+  takeBeyondLimit(rank: number): true {
     this.running++
     this.runningByRank[rank]!++
     return true
   }
+
+  private readonly take = (rank: number): boolean => this.running < this.limit && this.takeBeyondLimit(rank)
 
   /** How far past the queue's end a waiter of this rank may stand. */
   private overflowFor(rank: number): number {

@@ -37,6 +37,7 @@ export class RateLimit {
   private reservedCalls = 0
   private reservedCost = 0
   private readonly lastSeenByRank: Array<number> = Array.from({ length: RANKS }, () => -Infinity)
+  private readonly lastTurnByRank: Array<number> = Array.from({ length: RANKS }, () => -Infinity)
 
   constructor(config: RateConfig, now: number) {
     this.starts = this.meterFor(config)
@@ -84,19 +85,23 @@ export class RateLimit {
 
   tryReserve(rank: number, cost: number, now: number): boolean {
     this.lastSeenByRank[rank] = now
-    return (this.queue.size === 0 || this.queue.aheadOf(rank) === 0) && this.reserve(rank, cost, now)
+    return (
+      (this.queue.size === 0 || this.queue.aheadOf(rank) === 0) &&
+      this.timeUntil(0, 0, this.spareFor(rank, now), cost, now) <= 0 &&
+      this.reserve(rank, cost, now)
+    )
   }
 
   /** How long a newcomer would wait. */
   waitFor(rank: number, cost: number, now: number): number {
-    return this.timeUntil(this.queue.aheadOf(rank), this.queue.costAheadOf(rank), rank, cost, now)
+    return this.timeUntil(this.queue.aheadOf(rank), this.queue.costAheadOf(rank), this.spareFor(rank, now), cost, now)
   }
 
   /** Grants the turns that have come, and returns how long until the next waiter's. */
   serve(now: number): number {
-    this.queue.serve((rank, cost) => this.reserve(rank, cost, now))
+    this.queue.serve((rank, cost) => this.timeInFront(rank, cost, now) <= 0 && this.reserve(rank, cost, now))
     const next = this.queue.first()
-    return next === undefined ? Infinity : this.timeUntil(0, 0, next.rank, next.cost, now)
+    return next === undefined ? Infinity : this.timeInFront(next.rank, next.cost, now)
   }
 
   /** Leaves a reserved turn for others. */
@@ -148,18 +153,24 @@ export class RateLimit {
   }
 
   private reserve(rank: number, cost: number, now: number): boolean {
-    if (this.timeUntil(0, 0, rank, cost, now) > 0) return false
+    this.lastTurnByRank[rank] = now
     this.reservedCalls++
     this.reservedCost += cost
     return true
   }
 
-  private timeUntil(callsQueued: number, costQueued: number, rank: number, cost: number, now: number): number {
+  /** The half that is kept for others may never be free as well, so a rank that has had no turn for a while may use it. */
+  private timeInFront(rank: number, cost: number, now: number): number {
+    const polite = this.timeUntil(0, 0, this.spareFor(rank, now), cost, now)
+    if (polite <= 0) return polite
+    const untilOverdue = this.lastTurnByRank[rank]! + this.rankMemory - now
+    return Math.min(polite, Math.max(untilOverdue, this.timeUntil(0, 0, 0, cost, now)))
+  }
+
+  private timeUntil(callsQueued: number, costQueued: number, spare: number, cost: number, now: number): number {
     const { costs, starts } = this
     const callsAhead = callsQueued + this.reservedCalls
     const costAhead = costQueued + this.reservedCost
-    // While more important callers are about, the rest leave them half.
-    const spare = this.isOutranked(rank, now) ? 0.5 : 0
     const wait = Math.max(
       starts.timeUntil(callsAhead + 1 + Math.floor(starts.capacity * spare), now),
       this.provider.timeUntil(callsAhead, costAhead, cost, now)
@@ -169,9 +180,14 @@ export class RateLimit {
     return Math.max(wait, costs.timeUntil(costAhead + Math.min(costs.capacity, cost + costs.capacity * spare), now))
   }
 
-  private isOutranked(rank: number, now: number): boolean {
-    const since = now - Math.max(RANK_MEMORY, this.starts.span)
-    for (let higher = rank + 1; higher < RANKS; higher++) if (this.lastSeenByRank[higher]! > since) return true
-    return false
+  /** While more important callers are about, the rest leave them half. */
+  private spareFor(rank: number, now: number): number {
+    const since = now - this.rankMemory
+    for (let higher = rank + 1; higher < RANKS; higher++) if (this.lastSeenByRank[higher]! > since) return 0.5
+    return 0
+  }
+
+  private get rankMemory(): number {
+    return Math.max(RANK_MEMORY, this.starts.span)
   }
 }
