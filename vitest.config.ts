@@ -34,7 +34,7 @@ export default defineConfig({
         test: {
           name: "main",
           include: ["test/**/*.test.ts"],
-          exclude: [...core, demo],
+          exclude: [...core, "test/clients/**", demo],
           sequence: { groupOrder: 2 },
           typecheck: { enabled: true, include: ["test/**/*.test-d.ts"], tsconfig: "test/tsconfig.types.json" }
         }

@@ -3,7 +3,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { findCause } from "./internal/model/findCause.ts"
+import { fieldOf, findCause } from "./internal/model/findCause.ts"
 
 /** The guards look for this brand, since `instanceof` would miss an error from another copy of the package. */
 const TypeId = "~effect-resilience/Unavailable"
@@ -159,7 +159,7 @@ export const findRefusal = (error: unknown): Option.Option<Refusal> =>
 export const findUnavailable = (error: unknown): Option.Option<Unavailable> =>
   Option.fromUndefinedOr(findCause(error, isUnavailable))
 
-const isOurs = (error: unknown): error is Unavailable => (error as Unavailable | null)?.[TypeId] !== undefined
+const isOurs = (error: unknown): error is Unavailable => fieldOf(error, TypeId) !== undefined
 
 /** Schema builds an error with options of its own, when it decodes and in `make`. A user's `new` has only the public ones. */
 const noteOrigin = (refusal: Refusal, options: Schema.MakeOptions = {}): void => {

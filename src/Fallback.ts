@@ -8,7 +8,8 @@ import { findRefusal, findUnavailable, type Refusal, type Unavailable } from "./
 import { countFallback } from "./internal/telemetry/metrics/fallbacks.ts"
 import { refuserOf } from "./internal/model/refusals.ts"
 import { isPolicy } from "./internal/model/source.ts"
-import { isOutage, listeningTo } from "./internal/model/verdict/outage.ts"
+import { isBadResponse, isOutage, listeningTo } from "./internal/model/verdict/outage.ts"
+import { drop } from "./internal/model/verdict/returned.ts"
 import { stateOf } from "./internal/policy/handle.ts"
 import type { Any, AnyService } from "./Policy.ts"
 
@@ -93,29 +94,43 @@ const isRefusedBy = (refusal: Refusal, named: Named, context: Context.Context<ne
   return refuser.serviceKey === named.key || (isPolicy(provided) && refuser === stateOf(provided).identity)
 }
 
+/** What `whenDown` can be given in place of an error. */
+type ResponseIn<A> = Extract<
+  A,
+  { readonly headers: object } & ({ readonly status: number } | { readonly statusCode: number })
+>
+
 /**
  * Handles whatever says that the dependency is down: refusals, timeouts, lost connections, a 503, an SQL outage, or
  * what a policy's `classify` called a failure. An answer such as "forbidden" passes, so the error channel is unchanged.
+ * If the effect gives a 503 as its value, as `fetch` does, `f` gets that response with its body cancelled.
  */
 export const whenDown: {
-  <E, B, E2, R2>(
+  <E, B, E2, R2, Value = unknown>(
     name: string,
-    f: (error: NoInfer<E>) => Effect.Effect<B, E2, R2>
-  ): <A, R>(self: Effect.Effect<A, E, R>) => Effect.Effect<A | B, E | E2, R | R2>
+    f: (error: NoInfer<E | ResponseIn<Value>>) => Effect.Effect<B, E2, R2>
+  ): <A, R>(
+    self: Effect.Effect<A, E, R> & Effect.Effect<Value, unknown, unknown>
+  ) => Effect.Effect<A | B, E | E2, R | R2>
   <A, E, R, B, E2, R2>(
     self: Effect.Effect<A, E, R>,
     name: string,
-    f: (error: E) => Effect.Effect<B, E2, R2>
+    f: (error: E | ResponseIn<A>) => Effect.Effect<B, E2, R2>
   ): Effect.Effect<A | B, E | E2, R | R2>
 } = dual(3, (self: Effect.Effect<unknown>, name: string, f: Handler) =>
-  listeningTo(self, (effect, told) =>
-    recover(
-      effect,
+  listeningTo(self, (effect, told) => {
+    const failing = Effect.flatMap(effect, (value) => {
+      if (!isBadResponse(value, told)) return Effect.succeed(value)
+      drop(value)
+      return Effect.fail(value)
+    })
+    return recover(
+      failing,
       name,
-      Option.liftPredicate((error) => isOutage(error, told)),
+      Option.liftPredicate((error) => isOutage(error, told) || isBadResponse(error, told)),
       f
     )
-  )
+  })
 )
 
 /** Handles every typed failure. */

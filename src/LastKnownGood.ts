@@ -11,7 +11,8 @@ import { callback, integer, FinitePositiveDuration, withDefault } from "./intern
 import { decodeOrThrow } from "./internal/options/problems.ts"
 import { Timer } from "./internal/time/Timer.ts"
 import { isTrouble } from "./internal/model/verdict/Judgement.ts"
-import { endingOfValue, isOutage, listeningTo } from "./internal/model/verdict/outage.ts"
+import { endingOfValue, isAbort, isOutage, listeningTo } from "./internal/model/verdict/outage.ts"
+import { drop } from "./internal/model/verdict/returned.ts"
 import type { Told } from "./internal/model/verdict/Told.ts"
 
 /** How much is kept, and for how long. */
@@ -89,6 +90,7 @@ export const make = <A>(name: string, options: Options = {}): Effect.Effect<Last
       if (meaning === "denial") values.evict(key)
       const found = meaning === "outage" ? values.get(key, now) : undefined
       if (found === undefined) return asItIs
+      if (Exit.isSuccess(exit)) drop(exit.value)
       return Effect.as(countFallback(name, 1), {
         value: found.value,
         stale: true,
@@ -134,7 +136,7 @@ const meaningOf = (
   const isDown =
     errors.every(({ error }) => isOutage(error, told) || when?.(error)) &&
     defects.every(({ defect }) => isOutage(defect, told))
-  if (!isDown) return "denial"
+  if (!isDown) return errors.length > 0 && errors.every(({ error }) => isAbort(error)) ? "none" : "denial"
   // An outage that `Effect.orDie` made a defect is not hidden, but is no reason to forget the value.
   return errors.length > 0 && defects.length === 0 ? "outage" : "none"
 }

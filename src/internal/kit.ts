@@ -22,12 +22,19 @@ export { refusedBy } from "./model/refusals.ts"
 export { isPolicyService, resolve } from "./model/source.ts"
 export { CurrentTenant, makeTenant, NO_TENANT, tenantIn } from "./model/tenant.ts"
 export { failureOf, fieldOf, findCause } from "./model/verdict/causes.ts"
-export { endingOfStatus, IDEMPOTENCY_KEY, isKeyed, isRead, judgeResponse, judgeUnsent } from "./model/verdict/http.ts"
+export { IDEMPOTENCY_KEY, isKeyed, isRead } from "./model/verdict/http.ts"
 export { judged, type Judgement } from "./model/verdict/Judgement.ts"
-export { neverConnected } from "./model/verdict/network.ts"
-export { recognize } from "./model/verdict/recognize.ts"
+export {
+  endingOfStatus,
+  isConflict,
+  isConnectionClosed,
+  judgeResponse,
+  judgeSqlError,
+  judgeUnsent,
+  neverConnected,
+  recognize
+} from "./model/verdict/recognize.ts"
 export { isServerRefusal, isServerUnavailable } from "./model/verdict/rpc.ts"
-export { isConflict, isConnectionClosed, judgeSqlError } from "./model/verdict/sql.ts"
 export { ErrorTags } from "./options/call.ts"
 export { decode, decodeOrThrow, type Problem, problemsOf, show } from "./options/problems.ts"
 export {

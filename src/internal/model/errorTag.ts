@@ -1,11 +1,19 @@
 import * as Predicate from "effect/Predicate"
-import { DEEPEST_CAUSE, fieldOf } from "./findCause.ts"
+import * as Result from "effect/Result"
+import { causeOf, DEEPEST_CAUSE, fieldOf } from "./findCause.ts"
 
 const LONGEST_TAG = 100
 
+/** `instanceof` throws for a proxy that has been revoked. */
+const isError = (value: unknown): boolean =>
+  Result.getOrElse(
+    Result.try(() => value instanceof Error),
+    () => false
+  )
+
 /** What kind of failure this is, for a log or a trace. Never its message, which may hold anything. */
 const errorTagOf = (failure: unknown): string | undefined => {
-  const tag = fieldOf(failure, "_tag") ?? (failure instanceof Error ? fieldOf(failure, "name") : undefined)
+  const tag = fieldOf(failure, "_tag") ?? (isError(failure) ? fieldOf(failure, "name") : undefined)
   const status = fieldOf(failure, "status") ?? fieldOf(fieldOf(failure, "response"), "status")
   const name = Predicate.isString(tag) ? tag.slice(0, LONGEST_TAG) : undefined
   return Predicate.isNumber(status) ? `${name ?? "status"} ${status}` : name
@@ -16,7 +24,7 @@ const SYSTEM_CODE = /^[A-Z][A-Z\d_]{2,63}$/
 /** Such as `ECONNRESET`. A tagged error is the program's own, and its `code` could be a customer's. */
 const systemCodeOf = (error: unknown): string | undefined => {
   const code = fieldOf(error, "code")
-  const isPlainError = error instanceof Error && fieldOf(error, "_tag") === undefined
+  const isPlainError = isError(error) && fieldOf(error, "_tag") === undefined
   return isPlainError && Predicate.isString(code) && SYSTEM_CODE.test(code) ? code : undefined
 }
 
@@ -27,12 +35,12 @@ const systemCodeOf = (error: unknown): string | undefined => {
 export const describeError = (failure: unknown): string | undefined => {
   const tag = errorTagOf(failure)
   let root = systemCodeOf(failure)
-  let cause = fieldOf(failure, "cause")
+  let cause = causeOf(failure)
   for (let depth = 1; depth < DEEPEST_CAUSE && cause !== undefined; depth++) {
     const found = systemCodeOf(cause) ?? errorTagOf(cause)
     // A bare "Error" says nothing.
     if (found !== undefined && found !== "Error") root = found
-    cause = fieldOf(cause, "cause")
+    cause = causeOf(cause)
   }
   return tag === undefined || root === undefined || root === tag ? (tag ?? root) : `${tag}: ${root}`
 }

@@ -54,6 +54,18 @@ it.each([
   { ratelimit: '"a";r=0;t=5,'.repeat(1000) }
 ])("passes over malformed headers (%#)", (headers) => expect(read(headers)).toEqual([]))
 
-it("passes over a value that only looks like a response", () => {
-  expect(read({ ratelimit: 5 })).toBeUndefined()
+it("passes over a header that is not text", () => {
+  expect(read({ ratelimit: 5 })).toEqual([])
+})
+
+it("reads the later drafts' names for what remains and for how long", () => {
+  expect(read({ ratelimit: '"day";a=7;w=30', "ratelimit-policy": '"day";q=100;w=86400' })).toEqual([
+    ["calls", 100, 7, 30_000]
+  ])
+})
+
+it("passes over a response that has sat in a cache", () => {
+  const usedUp = { ratelimit: '"day";r=0;t=30' }
+  expect(read({ ...usedUp, age: "600" })).toEqual([])
+  expect(read({ ...usedUp, age: "0" })).toHaveLength(1)
 })

@@ -26,7 +26,7 @@ export interface Judgement {
   readonly isDependencysFault: boolean
   /** The answer's HTTP status, or the one that its code stands for, such as 401 for gRPC's `UNAUTHENTICATED`. */
   readonly status: number | undefined
-  /** Frees what the attempt's value holds. It is called only if the value is thrown away. */
+  /** Frees what the attempt's value holds. It is called once the caller can no longer get the value, and perhaps again. */
   readonly drop?: () => void
 }
 

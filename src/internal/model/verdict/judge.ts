@@ -22,6 +22,7 @@ import {
   type WallClock
 } from "./Judgement.ts"
 import { recognize } from "./recognize.ts"
+import { drop, judgeValue } from "./returned.ts"
 import type { Told } from "./Told.ts"
 
 /** An adapter's knowledge of its own values and errors. It goes before the general rules. */
@@ -46,7 +47,8 @@ const ENDINGS: ReadonlyMap<unknown, Ending> = new Map([
 
 /** Throws if the user's `classify` does, or gives something that is not a verdict. */
 export const judge = (exit: Exit.Exit<unknown, unknown>, rules: Rules): Judgement => {
-  if (exit._tag === "Success" && rules.classify === undefined && rules.usual === undefined) return SUCCESS
+  const isPlain = rules.classify === undefined && rules.usual === undefined
+  if (exit._tag === "Success" && isPlain && judgeValue(exit.value, rules.clock) === SUCCESS) return SUCCESS
   const failure = failureOf(exit)
   const isError = exit._tag === "Failure"
   if (isError) {
@@ -55,14 +57,24 @@ export const judge = (exit: Exit.Exit<unknown, unknown>, rules: Rules): Judgemen
     if (isRefusal(failure)) return REFUSED
     if (isTimeout(failure)) return TIMED_OUT
   }
-  const usual = rules.usual?.(exit, rules.clock) ?? (isError ? (recognize(failure, rules.clock) ?? FAILURE) : SUCCESS)
+  const adapters = rules.usual?.(exit, rules.clock)
+  const usual = adapters ?? (isError ? (recognize(failure, rules.clock) ?? FAILURE) : judgeValue(failure, rules.clock))
   const verdict =
     (rules.classify as Classify | undefined)?.(exit) ?? (isError && isExpected(failure, rules) ? "success" : undefined)
   const judgement = verdict === undefined ? usual : overruled(usual, verdict, exit)
-  if (verdict !== undefined && Predicate.isObject(failure) && (isError || judgement.ending !== "success")) {
+  if (
+    verdict !== undefined &&
+    Predicate.isObject(failure) &&
+    (isError || judgement.ending !== "success" || usual.ending !== "success")
+  ) {
     rules.told?.note(failure, judgement.ending)
   }
-  return judgement.ending === "failure" && isError && timeoutIn(exit) ? { ...judgement, ending: "timeout" } : judgement
+  if (isError)
+    return judgement.ending === "failure" && timeoutIn(exit) ? { ...judgement, ending: "timeout" } : judgement
+  // An adapter looks after its own responses.
+  return adapters === undefined && (judgement.retry || usual !== SUCCESS)
+    ? { ...judgement, drop: () => drop(failure) }
+    : judgement
 }
 
 const isExpected = (error: unknown, { expected }: Rules): boolean =>

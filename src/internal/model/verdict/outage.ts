@@ -1,17 +1,12 @@
 /** The verdict as a fallback needs it: was the dependency down, or was this its answer? */
 import * as Effect from "effect/Effect"
-import { type HttpClientResponse, TypeId as ResponseTypeId } from "effect/http/HttpClientResponse"
-import * as Predicate from "effect/Predicate"
 import type { Ending } from "../Ending.ts"
 import { updating } from "../scopedContext.ts"
 import { findCause } from "./causes.ts"
-import { endingOfStatus } from "./http.ts"
 import { isTrouble } from "./Judgement.ts"
-import { recognize } from "./recognize.ts"
+import { NO_CLOCK, recognize } from "./recognize.ts"
+import { judgeValue } from "./returned.ts"
 import { CurrentTold, Told } from "./Told.ts"
-
-/** How long an error asks to wait does not matter here. */
-const NO_CLOCK = { currentTimeMillisUnsafe: () => 0 }
 
 /**
  * A policy counts an error that says nothing of itself as a failure, and loses little if that is wrong. A fallback that
@@ -38,7 +33,12 @@ export const listeningTo = <A, E, R, B, E2, R2>(
   })
 
 /** A value is a success, unless `classify` said otherwise or it is an HTTP response with a bad status. */
-export const endingOfValue = (value: unknown, told: Told): Ending => {
-  const isResponse = Predicate.hasProperty(value, ResponseTypeId) || value instanceof Response
-  return told.endingOf(value) ?? (isResponse ? endingOfStatus((value as HttpClientResponse).status) : "success")
-}
+export const endingOfValue = (value: unknown, told: Told): Ending =>
+  told.endingOf(value) ?? judgeValue(value, NO_CLOCK).ending
+
+/** A response that says the dependency is down. No other value is handed to a fallback, whose type would not allow for it. */
+export const isBadResponse = (value: unknown, told: Told): boolean =>
+  judgeValue(value, NO_CLOCK).ending !== "success" && isTrouble(endingOfValue(value, told))
+
+/** The caller's own abort says nothing of the dependency, or of the answer that it would have given. */
+export const isAbort = (error: unknown): boolean => recognize(error, NO_CLOCK)?.ending === "cancelled"

@@ -6,10 +6,15 @@ const HTTP_DATE = /^[A-Z][a-z]{2,8},? [\w -]{5,12} \d\d:\d\d:\d\d (GMT|\d{4})$/
 
 const DECIMAL = /^\d+(\.\d+)?$/
 
+const IN_MILLIS = ["retry-after-ms", "x-ms-retry-after-ms", "x-amz-retry-after", "grpc-retry-pushback-ms"]
+
 /** Milliseconds, or 0 if the headers are missing or malformed. */
 export const retryAfterIn = (headers: Readonly<Record<string, string | undefined>>, clock: WallClock): number => {
   // Those who send both round `Retry-After` up to a second.
-  const millis = (headers["retry-after-ms"] ?? headers["x-ms-retry-after-ms"])?.trim() ?? ""
+  const millis =
+    IN_MILLIS.map((name) => headers[name])
+      .find(Boolean)
+      ?.trim() ?? ""
   if (DECIMAL.test(millis)) return Number(millis)
   const text = headers["retry-after"]?.trim() ?? ""
   if (DECIMAL.test(text)) return Number(text) * 1000

@@ -57,6 +57,9 @@ export class Retries<A, E> implements Series<A, E> {
     for (const unwanted of [this.passedOver, keepsEarlier ? undefined : earlier]) unwanted?.judgement.drop?.()
     call.best = keepsEarlier ? earlier : attempt
     this.passedOver = keepsEarlier ? attempt : undefined
+    // Only now is it certain which of two responses the caller will never read.
+    const replaced = keepsEarlier ? attempt : earlier
+    replaced?.judgement.drop?.()
     if (!retry && (ending === "success" || ending === "ignored"))
       this.budget.refund(this.paidAt!, call.host.timer.now())
     if (!retry && ending === "refused") this.reportSkip("refused")

@@ -1,0 +1,103 @@
+/** Reads the facts from an error and the errors inside it. It never throws, whatever their getters do. */
+import * as Duration from "effect/Duration"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
+import { causeOf, DEEPEST_CAUSE, fieldOf } from "../findCause.ts"
+import type { Facts, Headers, Meaning, Place, Request, Shape, Test } from "./Facts.ts"
+import { DATA } from "./shapes/data.ts"
+import { EFFECT } from "./shapes/effect.ts"
+import { HTTP } from "./shapes/http.ts"
+import { ANY_ERROR } from "./shapes/platform.ts"
+import { RPC } from "./shapes/rpc.ts"
+
+const CLIENTS: ReadonlyArray<Shape> = [...EFFECT, ...HTTP, ...RPC, ...DATA]
+
+/** For an error of no known client. A client's own `isRetryable` misleads: Effect's is false for an SQL outage. */
+const USERS_OWN: Shape = { has: true, at: { retry: "isRetryable" } }
+
+/** A message can be as long as the input that it quotes, and the part that tells comes first. */
+const LONGEST_CODE = 300
+
+/**
+ * The innermost error that has a meaning knows best, since wrappers are vague: "Connection error." is given for an outage,
+ * and for a header that cannot be sent. For the other facts the outermost goes first, such as a wrapper's `isRetryable`.
+ */
+export const factsOf = (error: unknown, depth = 0): Facts => {
+  if (typeof error !== "object" || error === null || depth === DEEPEST_CAUSE) return {}
+  const fits = ({ has }: Shape): boolean => passes(error, has)
+  const shape = CLIENTS.find(fits) ?? USERS_OWN
+  const told = read(error, shape)
+  if (told.status !== undefined) return told
+  const general = told.meaning === undefined ? ANY_ERROR.find(fits) : undefined
+  const { meaning, status } = general === undefined ? told : read(error, general)
+  const inner = shape.inside === false ? {} : factsOf(valueAt(error, shape.inside ?? causeOf), depth + 1)
+  // A client that times out aborts its own request, so an abort inside is how it ended and not why.
+  const isOutdone = (inner.meaning ?? inner.status) !== undefined && !(inner.meaning === "aborted" && meaning)
+  return { ...inner, ...told, ...(isOutdone ? { meaning: inner.meaning, status: inner.status } : { meaning, status }) }
+}
+
+/** Gives only the facts that are there. */
+const read = (error: object, { at = {}, codes = {}, means, seemsUndone }: Shape): Facts => {
+  const status = statusIn(valueAt(error, at.status))
+  const wait = valueAt(error, at.wait ?? ownWait)
+  const retry = valueAt(error, at.retry)
+  const facts: Facts = {
+    meaning: meaningOfCode(error, codes) ?? (status === undefined ? means : undefined),
+    status,
+    headers: valueAt(valueAt(error, at.headers), headersOf) as Headers | undefined,
+    body: valueAt(error, at.body),
+    request: valueAt(valueAt(error, at.request), requestOf) as Request | undefined,
+    wait: Predicate.isNumber(wait) && wait > 0 ? wait : undefined,
+    retry: Predicate.isBoolean(retry) ? retry : undefined,
+    seemsUndone
+  }
+  return Record.filter(facts as Record<string, unknown>, Predicate.isNotUndefined)
+}
+
+/** An error that comes with a 200 is about something else, such as a body that broke off. */
+const statusIn = (value: unknown): number | undefined => (Predicate.isNumber(value) && value >= 300 ? value : undefined)
+
+/** Any error can ask for a wait. A bare number is passed over, since nothing says its unit. */
+const ownWait = (error: object): number | undefined => {
+  const wait = fieldOf(error, "retryAfter") ?? fieldOf(fieldOf(error, "reason"), "retryAfter")
+  return Duration.isDuration(wait) ? Duration.toMillis(wait) : undefined
+}
+
+export const meaningOfCode = (error: object, codes: NonNullable<Shape["codes"]>): Meaning | undefined => {
+  for (const [path, patterns] of Object.entries(codes)) {
+    const code = valueAt(error, path)
+    const found = Object.entries(patterns).find(([, pattern]) => passes(code, pattern))
+    if (found !== undefined) return found[0] as Meaning
+  }
+  return undefined
+}
+
+const passes = (value: unknown, test: Test): boolean => {
+  if (value === undefined || value === null) return false
+  if (typeof test === "string") return value === test
+  if (typeof test === "boolean") return true
+  if (typeof test === "function") return valueAt(value, test) === true
+  if (test instanceof RegExp) {
+    return (typeof value === "string" || typeof value === "number") && test.test(`${value}`.slice(0, LONGEST_CODE))
+  }
+  for (const field in test) if (!passes(fieldOf(value, field), test[field]!)) return false
+  return true
+}
+
+export const valueAt = (value: unknown, place: Place | undefined): unknown => {
+  if (value === undefined || place === undefined) return undefined
+  try {
+    return typeof place === "string" ? place.split(".").reduce<unknown>(fieldOf, value) : place(value as never)
+  } catch {
+    return undefined
+  }
+}
+
+export const requestOf = ({ headers, method }: Request): Request => ({ method, headers: headersOf(headers) })
+
+/** From a `Headers`, or a plain object whose values need not all be text. */
+export const headersOf = (headers: object): Headers =>
+  Record.filter(
+    (Symbol.iterator in headers ? Object.fromEntries(headers as Iterable<[string, string]>) : headers) as Headers,
+    Predicate.isString
+  )

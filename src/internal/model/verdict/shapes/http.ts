@@ -1,0 +1,74 @@
+/** HTTP clients, and the SDKs that are built on one. Below a lost connection they all have the platform's own error. */
+import type { Codes, Shape } from "../Facts.ts"
+
+const RESPONSE = { status: "response.status", headers: "response.headers", body: "response.data" }
+
+/** It says most of these with a 400. The code is the error's `name`, and the end of the body's `__type`. */
+export const AWS: Codes = {
+  throttled:
+    /(^|#)((EC2|Request)?Throttl(ed|ing)|TooManyRequests|SlowDown|PriorRequestNotComplete|(Request|Bandwidth)?LimitExceeded|ProvisionedThroughputExceeded)(Exception)?$/,
+  duplicate: /(^|#)ConditionalCheckFailedException$/,
+  contention: /(^|#)(Transaction(Conflict|InProgress)Exception|ConditionalRequestConflict)$/,
+  timeout: /(^|#)RequestTimeout(Exception)?$/
+}
+
+export const HTTP: ReadonlyArray<Shape> = [
+  // axios calls it a cancellation when a signal times out.
+  { has: { code: "ERR_CANCELED" }, means: "aborted", inside: "config.signal.reason" },
+  { has: { isAxiosError: true, code: "ECONNABORTED" }, means: "timeout" },
+  { has: { isAxiosError: true, message: "stream has been aborted" }, means: "failed" },
+  // got
+  {
+    has: { options: true, code: true, name: /Error$/ },
+    codes: {
+      code: {
+        aborted: /^ERR_ABORTED$/,
+        answer: /^ERR_BODY_PARSE_FAILURE$/,
+        failed: /^ERR_(HTTP_CONTENT_LENGTH_MISMATCH|READING_RESPONSE_STREAM)$/
+      }
+    },
+    at: { status: "response.statusCode", headers: "response.headers", body: "response.body" }
+  },
+  // superagent
+  { has: { code: "ECONNABORTED", timeout: true }, means: "timeout" },
+  { has: { code: "ABORTED", message: "Aborted" }, means: "aborted" },
+  { has: { response: { status: true, text: true, header: true } }, at: { ...RESPONSE, body: "response.text" } },
+  // Octokit's GraphQL errors come with a 200.
+  {
+    has: { name: "GraphqlResponseError" },
+    codes: { "errors.0.type": { throttled: /^RATE_LIMITED$/ } },
+    at: { headers: "headers" },
+    means: "answer"
+  },
+  // ky and ofetch, and then axios, Octokit and any other error with a response
+  { has: { response: { status: true, headers: true }, data: true }, at: { ...RESPONSE, body: "data" } },
+  { has: { response: { status: true, headers: true } }, at: RESPONSE },
+  // undici
+  { has: { code: "UND_ERR_RESPONSE" }, at: { status: "statusCode", headers: "headers", body: "body" } },
+  // Stripe gives no status for a body that is not JSON, such as a proxy's 502.
+  {
+    has: { type: /^Stripe/, raw: true },
+    codes: { type: { failed: /^StripeConnectionError$/ }, message: { failed: /^Invalid JSON received/ } },
+    at: { status: "statusCode", headers: "headers", body: "raw" }
+  },
+  // AWS
+  { has: { message: /^(No|Empty) value provided for input HTTP label/ }, means: "answer" },
+  {
+    has: { $metadata: true },
+    codes: { name: AWS },
+    at: { status: "$metadata.httpStatusCode", headers: "$response.headers" }
+  },
+  // OpenAI and Anthropic. An error event in a stream has a body and no status.
+  { has: { message: "Request timed out." }, means: "timeout" },
+  { has: { name: "APIConnectionTimeoutError" }, means: "timeout" },
+  { has: { name: "APIConnectionError" }, means: "failed" },
+  { has: { message: /^Path parameters result in path with invalid/ }, means: "answer" },
+  { has: { message: "Request was aborted." }, means: "aborted" },
+  { has: { message: "Connection error." }, means: "failed" },
+  { has: { headers: { get: true }, message: true }, at: { status: "status", headers: "headers", body: "error" } },
+  // Google GenAI
+  { has: { name: "ApiError", message: /^([{[]|got status)/ }, at: { status: "status", body: "message" } },
+  // Vercel's AI SDK
+  { has: { name: "AI_APICallError" }, at: { status: "statusCode", headers: "responseHeaders", body: "responseBody" } },
+  { has: { name: /^AI_(Invalid(Prompt|Argument|ToolInput)|NoObjectGenerated|TypeValidation)Error$/ }, means: "answer" }
+]

@@ -1,0 +1,217 @@
+// HTTP clients and SDKs, against mocks.
+import type { RequestListener } from "node:http"
+import { describe, it, type TestContext } from "node:test"
+import { GetObjectCommand } from "@aws-sdk/client-s3"
+import { generateText, streamText } from "ai"
+import { abortAfter, check, checkFlood, type Expected, refusal, WAIT } from "../clientChecks.ts"
+import { anthropic, CLIENTS, google, openai, s3, vercelModel } from "./httpClients.ts"
+import { closedPort, serve } from "./servers.ts"
+
+const json =
+  (status: number, body: unknown, headers = {}): RequestListener =>
+  (_, response) =>
+    response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(body))
+
+const xml =
+  (status: number, code: string, headers = {}): RequestListener =>
+  (_, response) =>
+    response
+      .writeHead(status, { "content-type": "application/xml", ...headers })
+      .end(`<Error><Code>${code}</Code></Error>`)
+
+/** An error in a form that the client can parse. Google's SDK hides the headers, and its API gives the wait in the body. */
+const problem = (client: string, status: number, headers = {}): RequestListener => {
+  const details = client === "Google GenAI" && status === 429 ? [{ retryDelay: `${WAIT / 1000}s` }] : undefined
+  return client === "S3"
+    ? xml(status, "Problem", headers)
+    : json(status, { __type: "x#Problem", error: { message: "no", details } }, headers)
+}
+
+const asksToWait = { "retry-after": `${WAIT / 1000}` }
+const silence: RequestListener = () => {}
+
+const STATUSES: ReadonlyArray<readonly [string, number, Expected]> = [
+  ["not found", 404, "answer"],
+  ["bad input", 400, "answer"],
+  ["a conflict", 409, "answer"],
+  ["an expired key", 401, "answer"],
+  ["a 500", 500, "failure"],
+  ["a 503", 503, "outage"]
+]
+
+for (const [name, { call, lacks }] of Object.entries(CLIENTS)) {
+  describe(name, () => {
+    const test = (title: string, body: (t: TestContext) => Promise<void>) => it(title, { skip: lacks?.[title] }, body)
+
+    for (const [title, status, expected] of STATUSES) {
+      test(title, async (t) => {
+        const { url } = await serve(t, problem(name, status))
+        await check(() => call({ url }), expected)
+      })
+    }
+    test("a flood of bad input", async (t) => {
+      const { url } = await serve(t, problem(name, 422))
+      await checkFlood(() => call({ url }))
+    })
+    test("throttling", async (t) => {
+      const { url } = await serve(t, problem(name, 429, asksToWait))
+      await check(() => call({ url }), "failure", { waits: true })
+    })
+    test("a proxy's page for a 502", async (t) => {
+      const { url } = await serve(t, (_, response) =>
+        response.writeHead(502, { "content-type": "text/html" }).end("<h1>Bad gateway")
+      )
+      // Stripe's error for a body that is not JSON has no status.
+      await check(() => call({ url }), name.startsWith("Stripe") ? "failure" : "outage")
+    })
+    test("a refused connection", async () => {
+      const url = `http://127.0.0.1:${await closedPort()}`
+      await check(() => call({ url }), "outage")
+    })
+    test("a reset", async (t) => {
+      const { url } = await serve(t, ({ socket }) => socket.resetAndDestroy())
+      await check(() => call({ url }), "failure")
+    })
+    test("a connection that closes", async (t) => {
+      const { url } = await serve(t, ({ socket }) => socket.end())
+      await check(() => call({ url }), "failure")
+    })
+    test("its own timeout", async (t) => {
+      const { url } = await serve(t, silence)
+      // Google's SDK gives the very error that `fetch` gives for the caller's abort. The manual says to leave its timeout unset.
+      await check(() => call({ url, timeout: 100 }), name === "Google GenAI" ? "aborted" : "failure")
+    })
+    test("the caller's abort", async (t) => {
+      const { reached, url } = await serve(t, silence)
+      await check(() => call({ url, signal: abortAfter(reached) }), "aborted")
+    })
+    test("our refusal", async (t) => {
+      const { url } = await serve(t, silence)
+      await check(() => call({ url, refusal: refusal() }), "refused")
+    })
+  })
+}
+
+describe("where the status misleads", () => {
+  const noCredit = json(429, { error: { message: "pay", type: "insufficient_quota", code: "insufficient_quota" } })
+  const spendingCap = { type: "rate_limit_error", details: { error_code: "enforced_spend_limit_reached" } }
+  const secondaryLimit = { message: "You have exceeded a secondary rate limit." }
+  const cases: ReadonlyArray<readonly [string, string, RequestListener, Expected]> = [
+    ["DynamoDB", "throttling as a 400", json(400, { __type: "x#ProvisionedThroughputExceededException" }), "failure"],
+    ["DynamoDB", "a condition that fails", json(400, { __type: "x#ConditionalCheckFailedException" }), "answer"],
+    ["DynamoDB", "transactions that clash", json(400, { __type: "x#TransactionConflictException" }), "contention"],
+    ["S3", "SlowDown", xml(503, "SlowDown"), "failure"],
+    ["Octokit", "a secondary limit as a 403", json(403, secondaryLimit, asksToWait), "failure"],
+    ["Octokit", "a plain 403", json(403, { message: "Forbidden" }), "answer"],
+    ["Octokit", "not modified", (_, response) => response.writeHead(304).end(), "answer"],
+    [
+      "Stripe",
+      "throttling as a 400",
+      json(400, { error: { type: "invalid_request_error", code: "rate_limit" } }),
+      "failure"
+    ],
+    ["Stripe", "a declined card", json(402, { error: { type: "card_error", code: "card_declined" } }), "answer"],
+    ["Anthropic", "a spending cap", json(429, { type: "error", error: spendingCap }), "unpaid"],
+    ...["OpenAI", "Vercel AI", "axios", "got", "ky", "ofetch", "superagent", "undici with responseError"].map(
+      (client) => [client, "no credit as a 429", noCredit, "unpaid"] as const
+    )
+  ]
+  for (const [client, title, reply, expected] of cases) {
+    it(`${client}: ${title}`, async (t) => {
+      const { url } = await serve(t, reply)
+      await check(() => CLIENTS[client]!.call({ url }), expected)
+    })
+  }
+})
+
+describe("a body that breaks off", () => {
+  const breakOff: RequestListener = ({ socket }, response) =>
+    response
+      .writeHead(200, { "content-type": "application/json", "content-length": 99 })
+      .write("{", () => setTimeout(() => socket.end(), 20))
+  // Octokit takes such a body for an empty one, and the rest give their response before they have read it.
+  for (const client of Object.keys(CLIENTS).filter((name) => !/^(Octokit|fetch|undici|S3)/.test(name))) {
+    it(client, async (t) => {
+      const { url } = await serve(t, breakOff)
+      await check(() => CLIENTS[client]!.call({ url }), "failure")
+    })
+  }
+})
+
+describe("a signal that times out", () => {
+  // Anthropic's and Google's SDKs drop a signal's reason, and the rest take no signal.
+  for (const client of Object.keys(CLIENTS).filter((name) => !/^(Anthropic|Google|Stripe|superagent)/.test(name))) {
+    it(client, async (t) => {
+      const { url } = await serve(t, silence)
+      await check(() => CLIENTS[client]!.call({ url, signal: AbortSignal.timeout(100) }), "failure")
+    })
+  }
+})
+
+describe("input that the client will not send", () => {
+  for (const client of ["fetch", "undici's request", "axios", "got", "ky", "ofetch"]) {
+    it(`${client}: a bad URL`, () => checkFlood(() => CLIENTS[client]!.call({ url: "http://127.0.0.1:port/" })))
+  }
+  it("fetch and OpenAI: a bad header", async (t) => {
+    const { url } = await serve(t, silence)
+    for (const value of ["a\nb", "→"]) {
+      await checkFlood(() => fetch(url, { headers: { name: value } }))
+      await checkFlood(() => openai({ url }).models.retrieve("m", { headers: { name: value } }))
+    }
+  })
+  it("S3: no key", async (t) => {
+    const { url } = await serve(t, silence)
+    await checkFlood(() => s3({ url }).send(new GetObjectCommand({ Bucket: "b", Key: undefined })))
+  })
+  it("OpenAI and Anthropic: an id that is not a path", async (t) => {
+    const { url } = await serve(t, silence)
+    await checkFlood(() => openai({ url }).models.retrieve(".."))
+    await checkFlood(() => anthropic({ url }).models.retrieve(".."))
+  })
+  it("Vercel AI: no messages", async (t) => {
+    const { url } = await serve(t, silence)
+    await checkFlood(() => generateText({ model: vercelModel({ url }), messages: [] }))
+  })
+})
+
+describe("a stream that opens with an error event", () => {
+  const events =
+    (text: string): RequestListener =>
+    (_, response) =>
+      response.writeHead(200, { "content-type": "text/event-stream" }).end(`${text}\n\n`)
+  const serverError = events('data: {"error":{"type":"server_error","message":"sorry"}}')
+  const ask = { model: "m", max_tokens: 1, messages: [], stream: true as const }
+
+  for (const [type, expected] of [
+    ["overloaded_error", "outage"],
+    ["invalid_request_error", "answer"]
+  ] as const) {
+    it(`Anthropic: ${type}`, async (t) => {
+      const { url } = await serve(t, events(`event: error\ndata: {"type":"error","error":{"type":"${type}"}}`))
+      await check(async () => Array.fromAsync(await anthropic({ url }).messages.create(ask)), expected)
+    })
+  }
+  it("OpenAI", async (t) => {
+    const { url } = await serve(t, serverError)
+    await check(async () => Array.fromAsync(await openai({ url }).chat.completions.create(ask)), "failure")
+  })
+  it("Google GenAI", async (t) => {
+    const { url } = await serve(t, events('{"error":{"code":503,"status":"UNAVAILABLE"}}'))
+    await check(
+      async () => Array.fromAsync(await google({ url }).models.generateContentStream({ model: "m", contents: "hi" })),
+      "outage"
+    )
+  })
+  it("Vercel AI", async (t) => {
+    const { url } = await serve(t, serverError)
+    await check(async () => {
+      const { fullStream } = streamText({ model: vercelModel({ url }), prompt: "hi", maxRetries: 0, onError() {} })
+      for await (const part of fullStream) if (part.type === "error") throw part.error
+    }, "failure")
+  })
+})
+
+it("Vercel AI, once its own retries have run out", async (t) => {
+  const { url } = await serve(t, problem("Vercel AI", 503, { "retry-after-ms": "1" }))
+  await check(() => generateText({ model: vercelModel({ url }), prompt: "hi", maxRetries: 1 }), "outage")
+})
