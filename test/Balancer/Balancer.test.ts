@@ -115,7 +115,7 @@ describe("resting", () => {
     })
   )
 
-  it.effect("rests none when all fail, and ends a rest when the others become as bad", () =>
+  it.effect("rests none when all fail", () =>
     Effect.gen(function* () {
       const balancer = yield* Balancer.make("b", {}, abc)
       const { answers, work } = replicas({ a: down, b: down, c: down })
@@ -126,9 +126,6 @@ describe("resting", () => {
       delete answers.c
       yield* traffic(balancer.protect(work), 1000)
       expect(yield* statesOf(balancer)).toBe("active resting active")
-      answers.a = answers.c = down
-      yield* traffic(balancer.protect(work), 300)
-      expect(yield* statesOf(balancer)).not.toContain("resting")
     })
   )
 

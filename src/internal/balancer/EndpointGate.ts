@@ -114,11 +114,14 @@ export class EndpointGate implements Gate<Placement> {
   private place(placement: Placement, now: number): Refusal | undefined {
     const { name, rotation } = this.host
     const trail = placement.applicant.route as Trail
-    const first = trail.latest === undefined ? rotation.choose(trail.mayRepeat, now) : undefined
+    const first = trail.latest === undefined ? rotation.choose(now) : undefined
     const refusal = first && (placement.ask(first, now) as Refusal | undefined)
-    if (first !== undefined && refusal === undefined) return undefined
-    // The others are close to collapse, so a dead endpoint's share is better refused than passed on to them.
-    if (first?.chosenFor === "relief" && refusal!._tag === "CircuitOpen" && first.failuresInARow > 0) return refusal
+    if (first !== undefined) {
+      // A dead endpoint's share is not passed on to those that are close to collapse. A drained or full one's is.
+      const isItsShare = refusal === undefined || (refusal._tag === "CircuitOpen" && first.failuresInARow > 0)
+      trail.isRelief = first.chosenFor === "relief" && isItsShare
+      if (refusal === undefined) return undefined
+    }
 
     const isShort = now < this.searchesShortUntil
     const search = new Search(rotation, placement, isShort ? SHORT_SEARCH : Infinity, now)

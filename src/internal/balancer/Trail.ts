@@ -7,27 +7,23 @@ const LEAST_PAUSE = 100
 
 /** The endpoints that one call's attempts have gone to. */
 export class Trail implements Route {
-  /** Whether a failed attempt can be made up for, which makes the call a cheap probe. */
-  readonly mayRepeat: boolean
   /** Where the attempt that started last goes. */
   latest: Endpoint | undefined = undefined
   /** An attempt that skipped its pause must not go back, before this time, to an endpoint that the call has tried. */
   noReturnUntil = -Infinity
   /** The call was kept from an endpoint that is queueing. If its retry went there, nothing would be gained. */
-  private isRelief = false
+  isRelief = false
   /** Made only for a second attempt, since most calls have one. */
   private earlier: Array<Endpoint> | undefined = undefined
   private readonly rotation: Rotation<Endpoint>
 
-  constructor(rotation: Rotation<Endpoint>, mayRepeat: boolean) {
-    this.mayRepeat = mayRepeat
+  constructor(rotation: Rotation<Endpoint>) {
     this.rotation = rotation
   }
 
   add(endpoint: Endpoint): void {
     const { latest } = this
     if (latest !== undefined && !(this.earlier ??= []).includes(latest)) this.earlier.push(latest)
-    if (latest === undefined) this.isRelief = endpoint.chosenFor === "relief"
     this.latest = endpoint
     this.noReturnUntil = -Infinity
   }

@@ -55,9 +55,9 @@ class Visit implements Place {
   readonly route: Trail
   private readonly bind: Bind
 
-  constructor({ calls, config, rotation }: Pool, bind: Bind, isIdempotent: boolean) {
+  constructor({ calls, rotation }: Pool, bind: Bind) {
     this.host = calls
-    this.route = new Trail(rotation, isIdempotent && config.retry !== undefined)
+    this.route = new Trail(rotation)
     this.bind = bind
   }
 
@@ -72,7 +72,7 @@ class Visit implements Place {
 }
 
 export const runnerOf = (pool: Pool): FullBalancedRunner => {
-  const targetOf = (bind: Bind): Target => ({ enter: (_, call) => new Visit(pool, bind, call?.idempotent === true) })
+  const targetOf = (bind: Bind): Target => ({ enter: () => new Visit(pool, bind) })
   // The user's function runs inside the attempt, where a throw is that attempt's defect.
   const effects = targetOf((work: (at: unknown) => Effect.Effect<unknown>, at) => Effect.suspend(() => work(at)))
   const streams = targetOf((work: (at: unknown) => Stream.Stream<unknown>, at) => Stream.suspend(() => work(at)))

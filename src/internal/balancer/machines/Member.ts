@@ -1,5 +1,9 @@
-import { SHORTEST_RUN, warmth } from "./restRules.ts"
 import { Track } from "./Track.ts"
+
+/** A new or returning endpoint starts with this part of its share, and gains a whole share in `WARM_UP` milliseconds. */
+const FIRST_SHARE = 0.1
+const WARM_UP = 5000
+const STRAINED_FOR_QUEUE = 3
 
 /** A `"probe"` is to see how an endpoint is. A `"relief"` is to keep the best one from collapsing. */
 export type Reason = "merit" | "probe" | "relief"
@@ -13,8 +17,6 @@ export class Member extends Track {
   restsFor: "failures" | "slowness" | undefined = undefined
   /** When it joined or came back, if it is still being brought in. */
   warmingSince = -Infinity
-  /** It has said that it is overloaded, and this many more calls are to go in plain turn instead of to it. */
-  callsToPassOn = 0
   slowInARow = 0
   /** Attempts in a row that took so long that a queue must be building. */
   strainedInARow = 0
@@ -26,10 +28,10 @@ export class Member extends Track {
   isRemoved = false
 
   get isQueueing(): boolean {
-    return this.strainedInARow >= SHORTEST_RUN
+    return this.strainedInARow >= STRAINED_FOR_QUEUE
   }
 
   warmth(now: number): number {
-    return this.warmingSince === -Infinity ? 1 : warmth(now - this.warmingSince)
+    return Math.min(1, FIRST_SHARE + (now - this.warmingSince) / WARM_UP)
   }
 }

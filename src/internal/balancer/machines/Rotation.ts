@@ -1,6 +1,7 @@
 import type { Ending } from "../../model/Ending.ts"
 import type { Member } from "./Member.ts"
-import { failsClearlyMore, isClearlySlower, SHORTEST_RUN } from "./restRules.ts"
+import { isClearlySlower } from "./Norm.ts"
+import { isBeyondChance } from "./restRules.ts"
 import { Tier } from "./Tier.ts"
 import type { Sent } from "./Track.ts"
 
@@ -8,10 +9,6 @@ import type { Sent } from "./Track.ts"
 const MOST_PEERS = 8
 /** Below this failure rate, an endpoint is a good place for a retry to go at once. */
 const WELL = 0.25
-/** A rest ends early when the peers fail at least this share as often, or are at least this share as slow. */
-const NEARLY_AS_BAD = 0.7
-/** After each "too much". Enough that an endpoint at its capacity sheds only a few percent. */
-const CALLS_PASSED_ON = 8
 
 /** What became of an attempt. A stream has two results, and its latency is the time that it took to open. */
 export interface Result {
@@ -43,8 +40,8 @@ export class Rotation<M extends Member> {
     // A rest is only ever in favour of somebody else.
     const allRest = members.every(({ restsFor }) => restsFor !== undefined)
     if (allRest) for (const member of members) member.restsFor = undefined
-    const earlier = this.byNumber
-    this.byNumber = new Map([...groups].map(([tier, group]) => [tier, new Tier(group, start, earlier.get(tier))]))
+    this.byNumber = new Map([...groups.keys()].map((number) => [number, this.byNumber.get(number) ?? new Tier<M>()]))
+    for (const [number, tier] of this.byNumber) tier.setMembers(groups.get(number)!, start)
     this.tiers = [...this.byNumber.values()]
     // Each tier counts its own calls, so one that is new to a tier is not owed a probe for those before it came.
     for (const member of members) {
@@ -56,10 +53,10 @@ export class Rotation<M extends Member> {
   }
 
   /** The endpoint for a call's first attempt. */
-  choose(mayRepeat: boolean, now: number): M | undefined {
+  choose(now: number): M | undefined {
     const { tiers } = this
     for (let index = 0; index < tiers.length; index++) {
-      const member = tiers[index]!.choose(mayRepeat, now)
+      const member = tiers[index]!.choose(now)
       if (member !== undefined) return member
     }
     return undefined
@@ -88,54 +85,48 @@ export class Rotation<M extends Member> {
     if (stage !== "closed") this.time(member, tier, attempt, result, now)
     // A stream is judged by how it ends. It may never end, though, so a probe is judged by how it opens.
     if (stage === "opened" && !attempt.isProbe) return
-    if (ending === "overload") member.callsToPassOn = CALLS_PASSED_ON
     if (hasFailed) member.failed(attempt)
-    else if (ending !== "cancelled") member.succeeded(attempt)
+    else if (ending !== "cancelled") member.didNotFail(attempt, ending === "ignored")
     const isBad = hasFailed || member.slowInARow > 0
     if (attempt.isProbe) member.badProbes = isBad ? member.badProbes + 1 : 0
     if (member.restsFor === undefined) {
       if (isBad) this.restIfWorse(member, tier, now)
     } else if (attempt.isProbe && !isBad && ending !== "cancelled") this.bringBack(member, now)
-    if (member.restsFor === undefined && (hasFailed || tier.resting.length > 0)) this.endPointlessRests(member, now)
   }
 
-  private time(member: M, tier: Tier<M>, attempt: Sent, { ending, latency, timeLimit }: Result, now: number): void {
+  private time(member: M, { norm }: Tier<M>, attempt: Sent, { ending, latency, timeLimit }: Result, now: number): void {
     if (ending === "success") {
-      member.answered(attempt, latency)
-      member.slowInARow = tier.isSlow(latency, now) ? member.slowInARow + 1 : 0
-    } else member.gaveNoAnswer(attempt, latency, tier.typical)
-    if (tier.isStrained(latency, timeLimit, now)) member.strainedInARow++
-    else if (ending === "success") member.strainedInARow = 0
+      member.slowInARow = norm.typical > 0 && isClearlySlower(latency, norm.typical) ? member.slowInARow + 1 : 0
+      norm.record(latency, member.slowInARow === 1, timeLimit, now)
+      member.answered(attempt, latency, member.slowInARow === 1 && !attempt.isProbe)
+    } else if (ending === "ignored") member.answeredWithoutWork(attempt, latency, norm.typical, now)
+    else member.gaveNoAnswer(attempt, latency, norm.typical)
+    const isThirdInARow = member.isQueueing && member.failuresInARow >= 2
+    if (ending === "timeout" && isThirdInARow) norm.overflowed(timeLimit, now)
+    if (norm.isStrained(latency, timeLimit)) member.strainedInARow++
+    else if (ending === "success" || ending === "ignored") member.strainedInARow = 0
   }
 
   private restIfWorse(member: M, tier: Tier<M>, now: number): void {
-    if (Math.max(member.failuresInARow, member.slowInARow) < SHORTEST_RUN) return
+    const { earlierFailureRate, failuresInARow, latency, slowInARow } = member
+    const { slowShare, typical } = tier.norm
+    const [mayFail, mayBeSlow] = [
+      isBeyondChance(failuresInARow, earlierFailureRate),
+      isBeyondChance(slowInARow, slowShare)
+    ]
+    if (!mayFail && !mayBeSlow) return
     const peersIn = ({ active }: Tier<M>): Array<M> => active.slice(0, MOST_PEERS).filter((peer) => peer !== member)
     const equals = peersIn(tier)
     // The last of a tier gives way to another tier if it fails, but not for being slower.
     const peers = equals.length > 0 ? equals : this.tiers.map(peersIn).find(({ length }) => length > 0)
     if (peers === undefined) return
     const peersRate = mean(peers.map(({ failureRate }) => failureRate))
-    const peersLatency = mean(equals.map((peer) => peer.expectedLatency(tier.typical, now)))
-    if (failsClearlyMore(member, peersRate)) member.restsFor = "failures"
-    else if (member.slowInARow >= SHORTEST_RUN && isClearlySlower(member.latency, peersLatency)) {
-      member.restsFor = "slowness"
-    } else return
+    const peersLatency = mean(equals.map((peer) => peer.expectedLatency(typical, now)))
+    if (mayFail && isBeyondChance(failuresInARow, peersRate)) member.restsFor = "failures"
+    else if (mayBeSlow && isClearlySlower(latency, peersLatency)) member.restsFor = "slowness"
+    else return
     tier.move(member, now)
     this.onMove(member)
-  }
-
-  /** If `active` has become as bad as an endpoint that rests, as when it cannot carry the extra load, that one is needed. */
-  private endPointlessRests(active: M, now: number): void {
-    for (const { calls, resting } of this.tiers) {
-      if (resting.length === 0) continue
-      const rested = resting[calls % resting.length]!
-      const isAsBad =
-        rested.restsFor === "failures"
-          ? active.failureRate >= NEARLY_AS_BAD * rested.failureRate
-          : active.tier === rested.tier && active.latency >= NEARLY_AS_BAD * rested.latency
-      if (isAsBad) this.bringBack(rested, now)
-    }
   }
 
   private bringBack(member: M, now: number): void {

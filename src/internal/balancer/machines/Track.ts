@@ -2,15 +2,21 @@ import { type Linked, List } from "../../collections/List.ts"
 
 /** How far one answer moves each average. */
 const LATENCY_WEIGHT = 0.15
-const FAILURE_WEIGHT = 0.1
+const RATE_WEIGHT = 0.1
+/** Answers such as 404 can be most of a healthy endpoint's, where a rough share would move traffic at random. */
+const IGNORED_WEIGHT = 0.04
 /** A probe is the only news of an endpoint for a while, so it counts for more. */
-const PROBE_FAILURE_WEIGHT = 0.5
-/** A slow answer that later calls overtook is a one-off, and counts as at most this many times the average. */
-const MOST_FOR_ONE_OFF = 3
+const PROBE_RATE_WEIGHT = 0.5
+/** A lone slow answer is probably a long job, and counts as at most this many times the average. */
+const MOST_FOR_LONG_JOB = 3
+/** An answer such as a 404 counts as this much of a failure. It is often right, but not if one endpoint alone gives it. */
+const IGNORED_AS_FAILURE = 0.8
 /** Milliseconds. Differences well below this are noise, and should not move traffic. */
 const NOISE = 2
 /** Keeps the cost finite, so that endpoints which all fail are still told apart by their load. */
 const LEAST_SUCCESS = 0.02
+
+const rateWeight = (isProbe: boolean): number => (isProbe ? PROBE_RATE_WEIGHT : RATE_WEIGHT)
 
 /** An attempt on its way to an endpoint. */
 export interface Sent extends Linked<Sent> {
@@ -32,6 +38,11 @@ export class Track {
   failuresInARow = 0
   /** `failureRate` before those failures. */
   earlierFailureRate = 0
+  /** A moving average of the answers that were neither successes nor failures, from 0 to 1. */
+  private ignoredRate = 0
+  /** How many more attempts would have been in flight at `sparedAt`, had those answers taken as long as a success. */
+  private spared = 0
+  private sparedAt = 0
   /** The number of the attempt that failed last, and the length of the run that it was in. */
   private lastFailed = -Infinity
   private lastRun = 0
@@ -54,9 +65,9 @@ export class Track {
    * worse than one with twice the calls. Failures weigh more still: failing at once also keeps the calls in flight few.
    */
   cost(weight: number, typical: number, now: number): number {
-    const success = Math.max(LEAST_SUCCESS, 1 - this.failureRate)
+    const success = Math.max(LEAST_SUCCESS, 1 - this.failureRate - IGNORED_AS_FAILURE * this.ignoredRate)
     const slowness = this.expectedLatency(typical, now) / (success * success)
-    return (1 + this.inFlight / weight) * slowness * slowness
+    return (1 + (this.inFlight + this.sparedNow(typical, now)) / weight) * slowness * slowness
   }
 
   send(attempt: Sent): void {
@@ -65,14 +76,22 @@ export class Track {
     this.unanswered.push(attempt)
   }
 
-  /** The endpoint answered well. It is alive, so older attempts no longer count as silence. */
-  answered(attempt: Sent, latency: number): void {
+  /** The endpoint is alive, so older attempts no longer count as silence. */
+  answered(attempt: Sent, latency: number, mayBeLongJob: boolean): void {
     const { unanswered } = this
     const wasOvertaken = attempt !== unanswered.first && attempt.previous === undefined
     if (!wasOvertaken) while (unanswered.first !== attempt) unanswered.remove(unanswered.first!)
     unanswered.remove(attempt)
-    const most = wasOvertaken ? MOST_FOR_ONE_OFF * (this.latency + NOISE) : Infinity
+    const most = mayBeLongJob && this.latency >= 0 ? MOST_FOR_LONG_JOB * (this.latency + NOISE) : Infinity
     this.addLatency(attempt, Math.min(latency, most))
+  }
+
+  /** A quick 404 is not speed, so it counts as if it had taken the `typical` time, in the latency and in the load. */
+  answeredWithoutWork(attempt: Sent, latency: number, typical: number, now: number): void {
+    this.answered(attempt, Math.max(latency, typical), false)
+    if (latency >= typical) return
+    this.spared = this.sparedNow(typical, now) + 1 - latency / typical
+    this.sparedAt = now
   }
 
   /** The attempt failed or was cut off, so a good answer takes at least this long. A quick failure is not speed. */
@@ -81,9 +100,10 @@ export class Track {
     if (latency > (this.latency >= 0 ? this.latency : typical)) this.addLatency(attempt, latency)
   }
 
-  succeeded({ isProbe }: Sent): void {
+  didNotFail({ isProbe }: Sent, isIgnored: boolean): void {
     this.failuresInARow = 0
-    this.failureRate -= this.failureRate * (isProbe ? PROBE_FAILURE_WEIGHT : FAILURE_WEIGHT)
+    this.failureRate -= this.failureRate * rateWeight(isProbe)
+    this.ignoredRate += (Number(isIgnored) - this.ignoredRate) * (isProbe ? PROBE_RATE_WEIGHT : IGNORED_WEIGHT)
   }
 
   failed({ isProbe, serial }: Sent): void {
@@ -93,13 +113,17 @@ export class Track {
     if (this.failuresInARow === 0) this.earlierFailureRate = this.failureRate
     this.lastRun = ++this.failuresInARow
     this.lastFailed = serial
-    this.failureRate += (1 - this.failureRate) * (isProbe ? PROBE_FAILURE_WEIGHT : FAILURE_WEIGHT)
+    this.failureRate += (1 - this.failureRate) * rateWeight(isProbe)
   }
 
   /** Nothing of the attempt is running. */
   release(attempt: Sent): void {
     this.inFlight--
     this.unanswered.remove(attempt)
+  }
+
+  private sparedNow(typical: number, now: number): number {
+    return this.spared === 0 ? 0 : this.spared * Math.exp((this.sparedAt - now) / typical)
   }
 
   private addLatency({ isProbe }: Sent, sample: number): void {
