@@ -54,6 +54,8 @@ export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareab
   private readonly host: GateHost
   private config: Config
   private adaptive: AdaptiveLimit | undefined
+  /** A stream that has opened keeps its slot, but only the ceiling counts it: it may never end to make room for a call. */
+  private readonly openStreams = new Set<Applicant>()
   private fleetShare = Infinity
   private onAsk: SlotListener | undefined = undefined
 
@@ -78,22 +80,23 @@ export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareab
     return waitsAgain ? this.admit(applicant, undefined, now) : this.refuse("waitExpired")
   }
 
-  score(_: Permit, __: Applicant, { ending, latency, stage, timeLimit }: Score, now: number): void {
+  score(_: Permit, applicant: Applicant, { ending, latency, stage, timeLimit }: Score, now: number): void {
     const { adaptive } = this
     // How long a stream goes on says nothing about load.
     if (adaptive === undefined || stage === "closed") return
-    adaptive.record(ending, now - latency, now, this.slots.running, timeLimit)
+    adaptive.record(ending, now - latency, now, this.unanswered(), timeLimit, applicant.number > 1)
+    if (stage === "opened") this.openStreams.add(applicant)
     this.updateLimit()
   }
 
   release(permit: Permit, applicant: Applicant): void {
+    if (this.openStreams.size > 0 && this.openStreams.delete(applicant)) this.updateLimit()
     if (permit === true || permit.result === "granted") this.slots.release(applicant.rank)
     else permit.withdraw()
   }
 
-  circuitMoved(to: CircuitState, now: number): void {
-    this.adaptive?.circuitMoved(to, now)
-    this.updateLimit()
+  circuitMoved(_: CircuitState, now: number): void {
+    this.adaptive?.circuitMoved(now)
   }
 
   configure(config: Config): void {
@@ -129,7 +132,7 @@ export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareab
   /** Whether the adaptive limit is sending less than one slot would. The most important calls still get that slot. */
   private isHeldBack({ rank }: Applicant, now: number): boolean {
     if (this.adaptive === undefined) return false
-    const isAllowed = this.adaptive.ask(this.slots.running, now)
+    const isAllowed = this.adaptive.ask(this.unanswered(), now)
     this.updateLimit()
     return !isAllowed && rank < RANKS - 1
   }
@@ -154,8 +157,12 @@ export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareab
     return Blocked.refuse(bulkheadFull(this.host.name, this.slots.limit, reason))
   }
 
+  private unanswered(): number {
+    return this.slots.running - this.openStreams.size
+  }
+
   private ownLimit(): number {
-    return this.adaptive?.limit ?? this.config.maxConcurrent
+    return Math.min(this.config.maxConcurrent, (this.adaptive?.limit ?? Infinity) + this.openStreams.size)
   }
 
   private updateLimit(): void {

@@ -1,152 +1,97 @@
 import type { Ending } from "../../../model/Ending.ts"
-import { judgeMiss, type Miss, wasRunHarmless } from "./adaptive/missRules.ts"
+import { Misses } from "./adaptive/Misses.ts"
 import { QueueLimit } from "./adaptive/QueueLimit.ts"
-import { RecoveryLimit } from "./adaptive/RecoveryLimit.ts"
-import { growthWhileQuiet } from "./adaptive/recoveryRules.ts"
 import { SheddingLimit } from "./adaptive/SheddingLimit.ts"
 
-/** Milliseconds. A shorter latency is timer noise, and one of zero would make throughput infinite. */
+/** A shorter latency is timer noise, and one of zero would make throughput infinite. */
 const MIN_LATENCY = 1
-/** The limit when a circuit starts its trials: low, since the dependency may only just be back. */
-const HALF_OPEN_LIMIT = 2
-/** How much of a slow success is remembered after each quicker one. */
-const SUCCESS_LATENCY_KEPT = 0.8
-/** How much of a harmless run of late attempts is remembered after each success. */
-const HARMLESS_RUN_KEPT = 0.97
+/** The share of concurrency that a cut keeps. It is deep so that the dependency's queue drains. */
+const KEPT_BY_CUT = 1 / 5
+/** A cancellation within this many baselines says nothing about how long an answer takes. */
+const EARLY_WITHIN_BASELINES = 2
+/** Until a cut shows how long callers wait, an attempt is overdue after this many baselines. */
+const OVERDUE_BASELINES = 10
+/** With no news, the limit doubles in the time that an attempt may take, or in this if that is longer. */
+const LONGEST_DOUBLING = 1000
 
 /**
- * A concurrency limit that stays at its ceiling until calls come to harm. It is the lowest of three limits:
+ * A concurrency limit that stays at its ceiling until calls come to harm. Times are in milliseconds.
  *
- * - `RecoveryLimit` is cut within a few attempts when answers stop, and climbs back as they return.
- * - `QueueLimit` takes many attempts to find how much concurrency the dependency can use.
+ * - `QueueLimit` keeps the queue inside the dependency short.
+ * - `Misses` tells when answers have stopped, and that limit must be cut at once.
  * - `SheddingLimit` eases off when the dependency answers "overload", if that helps.
- *
- * The classes only hold state. Every decision is a pure function, in one of the `adaptive/*Rules.ts` files, that
- * returns a change and its reason. Times are in milliseconds.
  */
 export class AdaptiveLimit {
-  private readonly recovery: RecoveryLimit
   private readonly queue: QueueLimit
+  private readonly misses = new Misses()
   private readonly shedding = new SheddingLimit()
-  private lastBusyAt = 0
+  private lastNewsAt = 0
   private lastCutAt = -Infinity
-  private newestSuccessStartedAt = -Infinity
-  private lateSinceSuccess = 0
-  private harmlessRun = 0
   private pausedUntil = -Infinity
-  /** Whether the last cut was for a queue, which would be back if the limit climbed too fast. */
-  private wasQueue = false
-  private successLatency = 0
+  /** How long the attempt that led to the last cut had waited. */
+  private overdueAfter: number | undefined = undefined
   /** A time limit that the policy was not told of: how long callers were last seen to wait before they gave up. */
   private callersGiveUpAfter = Infinity
 
   constructor(ceiling: number) {
-    this.recovery = new RecoveryLimit(ceiling)
     this.queue = new QueueLimit(ceiling)
   }
 
   get limit(): number {
-    return Math.floor(Math.min(this.recovery.limit, this.queue.limit, this.shedding.limit))
+    return Math.floor(Math.min(this.queue.limit, this.shedding.limit))
   }
 
   setCeiling(ceiling: number): void {
-    this.recovery.setCeiling(ceiling)
     this.queue.setCeiling(ceiling)
   }
 
-  circuitMoved(to: "Closed" | "Open" | "HalfOpen", now: number): void {
-    this.lastBusyAt = now
-    if (to === "Open") this.cutTo(1, now)
-    if (to === "HalfOpen") this.recovery.restartAt(HALF_OPEN_LIMIT)
+  /** Calls that a circuit kept away are no sign that the trouble is over. */
+  circuitMoved(now: number): void {
+    this.lastNewsAt = now
   }
 
   /** An attempt asks for a slot while `running` are in use. Returns false if it is to be turned away regardless. */
   ask(running: number, now: number): boolean {
-    const growth = running === 0 ? growthWhileQuiet(now - this.lastBusyAt) : 1
-    if (growth > 1) {
-      this.recovery.raiseBy(growth)
-      this.queue.raiseBy(growth)
-    }
-    this.lastBusyAt = now
+    if (this.queue.isLowered) this.growWithoutNews(running, now)
+    if (running < this.limit) this.lastNewsAt = now
     return now >= this.pausedUntil && this.shedding.allows(now)
   }
 
   /** `running` counts the slots in use as the attempt ends; `timeLimit` is what it was allowed, or `Infinity`. */
-  record(ending: Ending, startedAt: number, now: number, running: number, timeLimit: number): void {
+  record(ending: Ending, startedAt: number, now: number, running: number, timeLimit: number, isRetry: boolean): void {
     // A refusal further in never reached the dependency.
     if (ending === "refused" || ending === "ownFault") return
-    this.lastBusyAt = now
-    if (ending === "overload") return this.shedding.record("refused", { others: running - 1, startedAt }, now)
+    this.lastNewsAt = now
+    this.shedding.record(ending === "overload", running, now)
+    const { misses, queue } = this
     const latency = Math.max(MIN_LATENCY, now - startedAt)
-    // An ignored result, such as a 404, is still an answer.
-    const isSuccess = ending === "success" || ending === "ignored"
-    if (ending === "timeout" || ending === "cancelled") {
-      const isLatencyUseful = this.recordMiss({ ending, startedAt, latency, running }, now)
-      if (!isLatencyUseful) return
-    } else {
-      this.shedding.record("accepted", { others: running - 1, startedAt }, now)
-      // A plain failure says nothing about load, however many there are.
-      if (!isSuccess) return
-      this.recordSuccess(startedAt, latency, timeLimit)
-    }
     // An attempt from before the last cut shows the load that the cut has already dealt with.
-    if (startedAt < this.lastCutAt) return
-
-    const timeAllowed = Math.min(timeLimit, this.callersGiveUpAfter)
-    const isAtLimit = running >= this.limit
-    this.queue.record({ latency, running, isAtLimit, timeAllowed }, now)
-    this.recovery.record(
-      { latency, isSuccess, wasQueue: this.wasQueue, baseline: this.queue.baseline, timeAllowed },
-      now
-    )
-  }
-
-  private recordSuccess(startedAt: number, latency: number, timeLimit: number): void {
-    const run = this.lateSinceSuccess
-    const timeAllowed = Math.min(timeLimit, this.callersGiveUpAfter)
-    const isHarmless = wasRunHarmless(run, { latency, baseline: this.queue.baseline, timeAllowed })
-    this.harmlessRun = Math.max(HARMLESS_RUN_KEPT * this.harmlessRun, isHarmless ? run : 0)
-    // Any cut that it led to was a mistake.
-    if (isHarmless && !this.wasQueue) this.recovery.restartAt(Infinity)
-    this.lateSinceSuccess = 0
-    // A rise counts at once, and a fall only when it lasts.
-    this.successLatency = Math.max(latency, SUCCESS_LATENCY_KEPT * this.successLatency)
-    this.newestSuccessStartedAt = Math.max(this.newestSuccessStartedAt, startedAt)
-    if (latency > this.callersGiveUpAfter) this.callersGiveUpAfter = Infinity
-  }
-
-  /** Returns whether the attempt's latency should be averaged in with those of the successes. */
-  private recordMiss(miss: Miss, now: number): boolean {
-    const decision = judgeMiss(miss, {
-      limit: this.limit,
-      baseline: this.queue.baseline,
-      newestSuccessStartedAt: this.newestSuccessStartedAt,
-      lateSinceSuccess: this.lateSinceSuccess,
-      harmlessRun: this.harmlessRun,
-      successLatency: this.successLatency
-    })
-    if (decision.reason === "endedEarly" || decision.reason === "overtaken") return false
-    this.lateSinceSuccess++
-    switch (decision.reason) {
-      case "queue":
-      case "outage":
-        this.wasQueue = decision.reason === "queue"
-        this.callersGiveUpAfter = miss.ending === "cancelled" ? miss.latency : Infinity
-        // One cut is enough for all the attempts that were running when it was made.
-        if (miss.startedAt < this.lastCutAt) return false
-        this.cutTo(decision.limit, now)
-        this.pausedUntil = now + decision.pause
-        return false
-      case "late":
-        return true
-      case "hung":
-        return false
+    const isSinceCut = startedAt >= this.lastCutAt
+    // A 404 is an answer too. A plain failure is neither that nor a miss: it says nothing about load.
+    if (ending === "success" || ending === "ignored") {
+      if (latency > this.callersGiveUpAfter) this.callersGiveUpAfter = Infinity
+      const timeAllowed = Math.min(timeLimit, this.callersGiveUpAfter)
+      misses.answered(startedAt, latency, queue.baseline, timeAllowed)
+      if (isSinceCut) queue.record(latency, running, timeAllowed, now)
+    } else if (ending === "timeout" || (ending === "cancelled" && latency > EARLY_WITHIN_BASELINES * queue.baseline)) {
+      // A request that is heavy misses each time that it is sent, so only its first attempt is evidence.
+      if (isRetry || !misses.haveStopped(startedAt, latency, queue.baseline) || !isSinceCut) return
+      this.lastCutAt = now
+      this.overdueAfter = latency
+      this.callersGiveUpAfter = ending === "cancelled" ? latency : Infinity
+      const { limit } = this
+      // A limit far above the slots in use could be cut without holding anything back.
+      queue.cutTo(KEPT_BY_CUT * Math.min(limit, running))
+      // One slot for each of many instances can still be too many, and the only way to send less is to wait.
+      if (limit === 1 && !queue.isClimbing) this.pausedUntil = now + Math.min(latency, LONGEST_DOUBLING)
     }
   }
 
-  private cutTo(limit: number, now: number): void {
-    this.lastCutAt = now
-    this.recovery.cutTo(limit, now)
-    this.queue.restartAfterCut(this.recovery.limit)
+  /** Answers raise the limit, but none will come between two batches, or while work that never ends has every slot. */
+  private growWithoutNews(running: number, now: number): void {
+    const overdueAfter = this.overdueAfter ?? OVERDUE_BASELINES * this.queue.baseline
+    const quietFor = now - this.lastNewsAt - (running === 0 ? 0 : overdueAfter)
+    const doublings = quietFor / Math.min(overdueAfter, LONGEST_DOUBLING)
+    if (doublings >= 1) this.queue.raiseBy(2 ** doublings)
   }
 }

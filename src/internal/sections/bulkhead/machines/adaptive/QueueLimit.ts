@@ -1,184 +1,152 @@
-import { judgeProbeRound, showsThrashing } from "./probeRules.ts"
-import { isIdle, isOftenReached, judgeIdleRound, judgeRound } from "./queueRules.ts"
-import { type Round, Rounds } from "./Rounds.ts"
+import { Probe } from "./Probe.ts"
+import { type Round, Rounds, throughputOf } from "./Rounds.ts"
 
-/** Times are in milliseconds. */
-export interface Sample {
-  readonly latency: number
-  /** The slots in use as the attempt ended. */
-  readonly running: number
-  readonly isAtLimit: boolean
-  /** The time limit, or `Infinity`. */
-  readonly timeAllowed: number
-}
-
-interface Probe {
-  /** Restored if the probe is broken off. */
-  readonly limitBefore: number
-  previous: Round | undefined
-}
-
-/** After a cut to this many calls or fewer, their latency is taken as the baseline with no probe. */
+/** The wait that is allowed, in baselines: enough that the dependency is never idle, and that a gain in capacity shows. */
+const WAIT_SHARE = 0.5
+/** So many attempts may always wait, since a share alone leaves a small limit no room. */
+const SPARE_SLOTS = 2.5
+/** The most that is allowed under a time limit, as a share of the time between the baseline and that limit. */
+const SPARE_TIME_SHARE = 0.4
+/** The most slots that one answer adds or takes away, and the same while climbing back with no sign of a queue. */
+const STEP = 1 / 6
+const CLIMBING_STEP = 2
+/** The latency that a step goes by is averaged over half of the attempts in flight, and at least this many. */
+const FEW_ANSWERS = 6
+/** The baseline, and the share of attempts at the limit, are averaged over about this many. */
+const MANY_ANSWERS = 200
+/** A queue is lasting if this share of attempts find every slot in use. A burst's queue empties, and costs nothing. */
+const OFTEN = 0.15
+/** A lowered limit could rest on a wrong baseline for ever. A probe costs a few rounds, so this keeps the cost low. */
+const ROUNDS_BETWEEN_PROBES = 200
+/** A cut to more slots than this may leave a queue, which would pass for the baseline unless a probe followed. */
 const TOO_FEW_TO_QUEUE = 8
-/** A queue is still draining while each round's latency is under this share of the one before. */
-const DRAINING_LATENCY_SHARE = 0.8
-/** Latency is averaged over about this many rounds, so that one lucky round does not become the baseline. */
-const AVERAGED_ROUNDS = 8
-/** `shareAtLimit` covers about this many attempts: enough to measure a share of under one in a hundred. */
-const AVERAGED_ATTEMPTS = 500
-/** Only this share of a round's throughput counts as capacity, because the best of many rounds is partly luck. */
-const TRUSTED_THROUGHPUT_SHARE = 0.85
-/** Thrashing is over at this many times the throughput that its probe saw. Halving can miss the peak by less. */
-const OUTGROWN = 1.6
+/** Other instances keep a queue up while this one probes, so only so large a rise is surely slower work. */
+const SURELY_SLOWER = 3
+/** A queue alone leaves throughput at capacity. Below this share of it, the work itself may have become slower. */
+const FALLEN_THROUGHPUT_SHARE = 0.5
 
 /**
- * A limit that keeps the queue inside a dependency short. It measures attempts in rounds, and after each round
- * applies what `queueRules.ts` decides or, while it is probing for the baseline, what `probeRules.ts` decides.
+ * A limit that keeps the queue inside a dependency short. Latency beyond the baseline, which is the latency without a
+ * queue, is taken as time spent waiting. Below the ceiling, each answer moves the limit by
+ *
+ *     step × (1 − wait ÷ allowed wait)
+ *
+ * The baseline only falls, except that a cut or a `Probe` measures it anew. Times are in milliseconds.
  */
 export class QueueLimit {
-  /** Only this class writes it. */
+  // Only this class writes these three.
+  /** Fractional, so that small steps add up. */
   limit: number
-  /** The dependency's latency without a queue; `Infinity` until the first round ends. Only this class writes it. */
+  /** `Infinity` before the first answer. */
   baseline = Infinity
+  /** There is no sign of a queue, so the limit is on its way straight back to the ceiling. */
+  isClimbing = false
   private ceiling: number
   private readonly rounds = new Rounds()
   private probe: Probe | undefined = undefined
-  /** The last round's latency, while a queue drains after a cut. Where that stops falling is the baseline. */
-  private drainingLatency: number | undefined = Infinity
-  private averageLatency = 0
-  private lastReachedAt = -Infinity
-  // These five are described in `QueueContext`.
-  private capacity = Infinity
+  /** Since the last cut. */
+  private answers = 0
+  private recentLatency = 0
+  private lastingLatency = 0
   private shareAtLimit = 0
+  /** The highest throughput since the last cut or probe. */
+  private capacity = Infinity
   private roundsHeldBack = 0
-  private hasProbed = false
-  private thrashes = false
-  /** The best throughput of the probe that found it to thrash. */
-  private thrashingThroughput = 0
 
   constructor(ceiling: number) {
-    this.ceiling = ceiling
-    this.limit = ceiling
+    this.limit = this.ceiling = ceiling
+  }
+
+  get isLowered(): boolean {
+    return this.limit < this.ceiling
   }
 
   setCeiling(ceiling: number): void {
-    this.limit = this.limit === this.ceiling ? ceiling : Math.min(this.limit, ceiling)
+    this.limit = this.isLowered ? Math.min(this.limit, ceiling) : ceiling
     this.ceiling = ceiling
   }
 
-  /** Concurrency has been cut from outside, so the round and the probe in progress no longer mean anything. */
-  restartAfterCut(concurrency: number): void {
-    this.moveTo(this.probe?.limitBefore ?? this.limit, { running: 0 })
+  /** Answers have stopped. If they had not slowed first, it is an outage, which leaves as much room as before. */
+  cutTo(limit: number): void {
+    const hadSlowed = this.recentLatency > (1 + WAIT_SHARE) * this.baseline
+    this.isClimbing = !hadSlowed && (this.isClimbing || !this.isLowered)
+    this.answers = 0
+    this.shareAtLimit = Number(hadSlowed)
+    this.capacity = limit > TOO_FEW_TO_QUEUE && hadSlowed ? Infinity : 0
     this.probe = undefined
-    if (concurrency <= TOO_FEW_TO_QUEUE) {
-      // The next rounds give both the baseline and the capacity.
-      this.drainingLatency = Infinity
-      this.capacity = 0
-    } else {
-      // Any throughput now looks like a fall, so the next sign of a queue starts a probe.
-      this.drainingLatency = undefined
-      this.capacity = Infinity
-    }
+    this.moveTo(limit, 0)
   }
 
   /** A probe in progress is dropped, since its rounds would no longer compare. */
   raiseBy(factor: number): void {
-    if (this.limit === this.ceiling) return
-    this.moveTo((this.probe?.limitBefore ?? this.limit) * factor, { running: 0 })
     this.probe = undefined
+    this.moveTo(this.limit * factor, 0)
   }
 
-  record({ isAtLimit, latency, running, timeAllowed }: Sample, now: number): void {
-    if (isAtLimit) this.lastReachedAt = now
-    this.shareAtLimit += ((isAtLimit ? 1 : 0) - this.shareAtLimit) / AVERAGED_ATTEMPTS
-    const round = this.rounds.add({ latency, running }, now)
-    if (round === undefined) return
-    if (this.probe !== undefined) return this.afterProbeRound(this.probe, round, timeAllowed)
-
-    if (this.limit === this.ceiling) this.hasProbed = false
-    if (this.limit === this.ceiling || round.throughput > OUTGROWN * this.thrashingThroughput) this.thrashes = false
-    this.trackBaseline(round.latency)
-    if (isIdle(round, now - this.lastReachedAt)) this.afterIdleRound(round)
-    else this.afterRound(round, timeAllowed)
+  /** An attempt was answered while `running` slots were in use. */
+  record(latency: number, running: number, timeAllowed: number, now: number): void {
+    this.average(latency, running)
+    const round = this.rounds.add(latency, running, now)
+    if (this.probe !== undefined) return round && this.afterProbeRound(this.probe, round)
+    if (this.isLowered) this.step(running, timeAllowed)
+    if (round === undefined || !this.isProbeDue(round, timeAllowed)) return
+    this.roundsHeldBack = 0
+    this.probe = new Probe(this.limit)
+    this.rounds.restart(running)
   }
 
-  /** Ordinary rounds only lower the baseline. It takes a probe or a cut to raise it. */
-  private trackBaseline(latency: number): void {
-    const isDraining = this.drainingLatency !== undefined && latency < DRAINING_LATENCY_SHARE * this.drainingLatency
-    this.drainingLatency = isDraining ? latency : undefined
-    if (isDraining) return this.resetBaseline(latency)
-    this.averageLatency += (latency - this.averageLatency) / AVERAGED_ROUNDS
-    this.baseline = Math.min(this.baseline, this.averageLatency)
+  private average(latency: number, running: number): void {
+    const answers = ++this.answers
+    this.recentLatency += (latency - this.recentLatency) / Math.min(answers, Math.max(FEW_ANSWERS, running / 2))
+    this.lastingLatency += (latency - this.lastingLatency) / Math.min(answers, MANY_ANSWERS)
+    this.baseline = Math.min(this.lastingLatency, answers > FEW_ANSWERS ? this.baseline : Infinity)
+    this.shareAtLimit += (Number(running + 1 > this.limit) - this.shareAtLimit) / MANY_ANSWERS
   }
 
-  private afterIdleRound(round: Round): void {
-    const { baseline, ceiling, limit } = this
-    this.limit = judgeIdleRound(round, { baseline, ceiling, limit }).limit
+  private step(running: number, timeAllowed: number): void {
+    const used = this.shareOfAllowedWait(this.recentLatency, running, timeAllowed)
+    if (used > 1) this.isClimbing = false
+    this.limit = this.within(this.limit + (this.isClimbing ? CLIMBING_STEP : STEP) * Math.max(-1, 1 - used))
   }
 
-  private afterRound(round: Round, timeAllowed: number): void {
-    const { baseline, ceiling, limit, shareAtLimit } = this
-    this.capacity = Math.max(this.capacity, TRUSTED_THROUGHPUT_SHARE * round.throughput)
-    if (limit < ceiling && isOftenReached({ ceiling, limit, shareAtLimit })) this.roundsHeldBack++
-
-    const { capacity, hasProbed, roundsHeldBack, thrashes } = this
-    const decision = judgeRound(round, {
-      baseline,
-      capacity,
-      ceiling,
-      hasProbed,
-      limit,
-      roundsHeldBack,
-      shareAtLimit,
-      thrashes,
-      timeAllowed
-    })
-    switch (decision.action) {
-      case "keep":
-        return
-      case "move":
-        return this.moveTo(decision.limit, { running: round.peakConcurrency })
-      case "probe":
-        this.roundsHeldBack = 0
-        this.hasProbed = true
-        this.probe = { limitBefore: limit, previous: undefined }
-        return this.rounds.restart({ skip: round.peakConcurrency })
-    }
+  private shareOfAllowedWait(latency: number, running: number, timeAllowed: number): number {
+    const { baseline } = this
+    if (latency <= baseline) return 0
+    const withinTime = SPARE_TIME_SHARE * Math.max(0, timeAllowed - baseline)
+    const keepsBusy = Math.max(WAIT_SHARE * baseline, (SPARE_SLOTS * latency) / running)
+    return (latency - baseline) / (this.shareAtLimit < OFTEN ? withinTime : Math.min(withinTime, keepsBusy))
   }
 
-  private afterProbeRound(probe: Probe, round: Round, timeAllowed: number): void {
-    const { previous } = probe
-    if (previous !== undefined && showsThrashing(previous, round)) {
-      this.thrashes = true
-      this.thrashingThroughput = round.throughput
-    }
-    const { baseline, ceiling, limit, thrashes } = this
-    const decision = judgeProbeRound(round, { baseline, ceiling, limit, previous, thrashes, timeAllowed })
-    switch (decision.reason) {
-      case "firstRound":
-      case "latencyFell":
-        probe.previous = round
-        return this.moveTo(decision.limit, { running: round.peakConcurrency })
-      case "mixedWorkload":
-        this.probe = undefined
-        return this.resetBaseline(decision.baseline)
-      case "baselineFound":
-        this.probe = undefined
-        this.capacity = decision.capacity
-        this.resetBaseline(decision.baseline)
-        return this.moveTo(decision.limit, { running: round.peakConcurrency })
-    }
+  private isProbeDue(round: Round, timeAllowed: number): boolean {
+    const used = this.shareOfAllowedWait(round.latency, round.concurrency, timeAllowed)
+    this.capacity = Math.max(this.capacity, throughputOf(round))
+    if (this.shareAtLimit < OFTEN) return false
+    // A queue holds up every call. If quick ones still get through, the slow ones are slow by nature.
+    if (!this.isLowered) return used > 2 && round.fastestLatency > this.baseline
+    if (used < 1 / 3) return false
+    return (
+      ++this.roundsHeldBack >= ROUNDS_BETWEEN_PROBES || throughputOf(round) < FALLEN_THROUGHPUT_SHARE * this.capacity
+    )
   }
 
-  private resetBaseline(latency: number): void {
-    this.baseline = latency
-    this.averageLatency = latency
+  private afterProbeRound(probe: Probe, round: Round): void {
+    const next = probe.next(round)
+    if (next !== undefined) return this.moveTo(next, round.concurrency)
+    this.isClimbing = !probe.foundQueue && round.latency > SURELY_SLOWER * this.baseline
+    this.baseline = this.lastingLatency = this.recentLatency = round.latency
+    this.capacity = probe.capacity
+    this.probe = undefined
+    // By Little's law, capacity times the baseline is the concurrency that the dependency can use.
+    this.moveTo(probe.foundQueue ? probe.capacity * round.latency + 1 : probe.limitBefore, round.concurrency)
   }
 
-  private moveTo(limit: number, { running }: { readonly running: number }): void {
-    this.limit = Math.max(1, Math.min(this.ceiling, limit))
-    // Attempts that are running show the old limit. A higher one also takes time to fill, if the traffic ever fills it.
-    const whileFilling = Math.min(this.limit, 2 * running)
-    this.rounds.restart({ skip: Math.max(running, whileFilling) })
+  /** The attempts that are `running` show the old limit. */
+  private moveTo(limit: number, running: number): void {
+    this.limit = this.within(limit)
+    this.rounds.restart(running)
+  }
+
+  private within(limit: number): number {
+    return Math.max(1, Math.min(this.ceiling, limit))
   }
 }

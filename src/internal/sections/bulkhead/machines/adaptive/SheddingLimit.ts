@@ -1,45 +1,52 @@
-import {
-  acceptedShare,
-  isMostlyRefused,
-  judgeEasing,
-  shareSentWithNoSlot,
-  slotsAfter,
-  slotsAfterCalm
-} from "./sheddingRules.ts"
+/** Milliseconds. With no refusal for this long, the overload is over. */
+const OVER_AFTER = 5000
+/** Milliseconds. With no refusal for this long there is a slot again, and then twice as many every `DOUBLING_TIME`. */
+const CALM_AFTER = 1000
+const DOUBLING_TIME = 200
+/** Older answers fade beyond this many, so that a change shows. */
+const REMEMBERED_ANSWERS = 400
+/** Easing off starts when under half is accepted, by this many standard errors: trying loses calls if it was bad luck. */
+const STANDARD_ERRORS = 2.5
+/** Fewer answers are too rough a share to compare with, and a burst that is over in fewer milliseconds needs no cure. */
+const ANSWERS_TO_START = 30
+const TIME_TO_START = 500
+/** Refusals settle at this many for each accepted attempt. They are the price of noticing when there is room again. */
+const SLOTS_PER_ACCEPTED = 0.45
+/** With no slot left, more is sent than was accepted before, since the calls of many instances leave gaps by chance. */
+const SENT_PER_ACCEPTED = 2.2
+/** Even if nothing was accepted before, some calls must go through to find out whether that has changed. */
+const LEAST_SHARE_SENT = 1 / 32
+/** About the share that is accepted while easing off, if load is the cause. It must come halfway to that. */
+const EASED_SHARE = 0.55
+/** The attempts by which it may fall short, at first and at most. Enough to outlast a run of bad luck. */
+const FIRST_CREDIT = 4
+const MOST_CREDIT = 10
+/** Answers to let pass after easing off did not help. Each try loses a few calls. */
+const REST = 500
 
 interface Easing {
+  /** The share of attempts that was accepted before it. */
+  readonly acceptedBefore: number
   /** Fractional, and below 1 when even one call at a time is too much, as it can be under a quota. */
   slots: number
-  readonly since: number
-  readonly acceptedBefore: number
-  /** Stretches in which it helped, less those in which it did not. It ends below zero. */
-  confidence: number
+  /** Accepted attempts, less those that it owes. It ends below zero. */
+  credit: number
   /** Builds up with each call that finds no slot. A whole one lets a call through. */
   turn: number
 }
 
-/** Milliseconds. With no refusal for this long, the overload is over. */
-const OVER_AFTER = 5000
-/** Enough to outlast a run of bad luck, and little enough to let go soon when the cause changes. */
-const MAX_CONFIDENCE = 4
-/** Answers to let pass after easing off did not help. It doubles each time, so that trying costs ever less. */
-const FIRST_REST = 500
-const LONGEST_REST = 8000
-
-/** Older answers fade beyond this many, so that a change shows. */
-const REMEMBERED_ANSWERS = 400
-
-const emptyTally = () => ({ asked: 0, accepted: 0, refused: 0 })
-
-/** A limit for a dependency that answers "overload". It eases off for as long as `sheddingRules.ts` finds that it helps. */
+/**
+ * A limit for a dependency that answers "overload". That may mean what it says, or come from a broken host that would
+ * say it at any load. Only sending less tells them apart: if load is the cause, a larger share is then accepted.
+ */
 export class SheddingLimit {
   private easing: Easing | undefined = undefined
-  private tally = emptyTally()
-  private tallyStartedAt = 0
-  /** Unset while there is no overload. */
-  private lastRefusalAt: number | undefined = undefined
+  /** Counts of the attempts that were sent with nothing held back. */
+  private answers = 0
+  private accepted = 0
+  private lastRefusalAt = -Infinity
   private restLeft = 0
-  private nextRest = FIRST_REST
+  private since = 0
 
   get limit(): number {
     return this.easing === undefined ? Infinity : Math.max(1, this.easing.slots)
@@ -47,72 +54,51 @@ export class SheddingLimit {
 
   /** Whether an attempt may ask for a slot. A refusal frees its slot at once, so one slot alone would not slow them. */
   allows(now: number): boolean {
-    if (this.lastRefusalAt === undefined) return true
-    const sinceRefusal = now - this.lastRefusalAt
-    if (sinceRefusal >= OVER_AFTER) this.reset()
-    this.tally.asked++
     const { easing } = this
     if (easing === undefined) return true
-    easing.slots = Math.max(easing.slots, Math.floor(slotsAfterCalm(sinceRefusal)))
+    const calmFor = now - this.lastRefusalAt
+    if (easing.credit < 0 || calmFor > OVER_AFTER) {
+      this.startCounting(REST, now)
+      return true
+    }
+    easing.slots = Math.max(easing.slots, Math.floor(2 ** ((calmFor - CALM_AFTER) / DOUBLING_TIME)))
     if (easing.slots >= 1) return true
-    easing.turn += shareSentWithNoSlot(easing.acceptedBefore)
+    easing.turn += Math.max(LEAST_SHARE_SENT, SENT_PER_ACCEPTED * easing.acceptedBefore)
     if (easing.turn < 1) return false
     easing.turn--
     return true
   }
 
-  /** `others` counts the attempts that are still running. */
-  record(
-    answer: "accepted" | "refused",
-    { others, startedAt }: { others: number; startedAt: number },
-    now: number
-  ): void {
-    if (this.lastRefusalAt === undefined) {
-      if (answer === "accepted") return
-      this.restartTally(now)
+  /** An attempt ended while `running` slots were in use, its own included. */
+  record(isRefused: boolean, running: number, now: number): void {
+    if (now - this.lastRefusalAt > OVER_AFTER) {
+      if (!isRefused) return
+      this.startCounting(ANSWERS_TO_START, now)
     }
-    if (answer === "refused") this.lastRefusalAt = now
-    if (this.easing !== undefined && startedAt < this.easing.since) return
-    this.tally[answer]++
-    if (this.easing !== undefined) {
-      this.easing.slots = slotsAfter(answer, { slots: this.easing.slots, others })
-      this.reviewEasing(this.easing, now)
-    } else {
-      this.reviewFullLoad(others, now)
-    }
+    if (isRefused) this.lastRefusalAt = now
+    const { easing } = this
+    if (easing === undefined) return this.count(isRefused, running, now)
+    const owed = (easing.acceptedBefore + EASED_SHARE) / 2
+    easing.credit = Math.min(MOST_CREDIT, easing.credit + Number(!isRefused) - owed)
+    const { slots } = easing
+    easing.slots = isRefused ? Math.max(0, Math.min(slots - 1, running)) : Math.max(1, slots + SLOTS_PER_ACCEPTED)
   }
 
-  private reviewFullLoad(others: number, now: number): void {
-    const { tally } = this
-    if (--this.restLeft < 0 && isMostlyRefused(tally, now - this.tallyStartedAt)) {
-      this.easing = { slots: others, since: now, acceptedBefore: acceptedShare(tally), confidence: 0, turn: 0 }
-      this.restartTally(now)
-    } else if (tally.accepted + tally.refused >= REMEMBERED_ANSWERS) {
-      tally.accepted /= 2
-      tally.refused /= 2
-    }
+  private count(isRefused: boolean, running: number, now: number): void {
+    const kept = this.answers < REMEMBERED_ANSWERS ? 1 : 1 / 2
+    this.answers = kept * this.answers + 1
+    this.accepted = kept * this.accepted + Number(!isRefused)
+    const share = this.accepted / this.answers
+    const standardError = 1 / 2 / Math.sqrt(this.answers)
+    if (--this.restLeft > 0 || now - this.since < TIME_TO_START || share >= 1 / 2 - STANDARD_ERRORS * standardError)
+      return
+    this.easing = { acceptedBefore: share, slots: running, credit: FIRST_CREDIT, turn: 0 }
   }
 
-  private reviewEasing(easing: Easing, now: number): void {
-    const finding = judgeEasing(this.tally, easing.acceptedBefore)
-    if (finding === "tooEarly") return
-    this.restartTally(now)
-    easing.confidence = Math.min(MAX_CONFIDENCE, easing.confidence + (finding === "helped" ? 1 : -1))
-    if (easing.confidence >= 0) return
+  private startCounting(rest: number, now: number): void {
     this.easing = undefined
-    this.restLeft = this.nextRest
-    this.nextRest = Math.min(LONGEST_REST, 4 * this.nextRest)
-  }
-
-  private restartTally(now: number): void {
-    this.tally = emptyTally()
-    this.tallyStartedAt = now
-  }
-
-  private reset(): void {
-    this.easing = undefined
-    this.lastRefusalAt = undefined
-    this.restLeft = 0
-    this.nextRest = FIRST_REST
+    this.answers = this.accepted = 0
+    this.restLeft = rest
+    this.since = now
   }
 }
