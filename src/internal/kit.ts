@@ -70,7 +70,7 @@ export { LONGEST_KEY } from "./keyed/Members.ts"
 export { keyedOf, makeMembers, runnerFor } from "./keyed/keyed.ts"
 export { declareService, serviceClass } from "./policy/service.ts"
 export { controlsOf, makeCore, policyOf, runnerOf } from "./policy/single.ts"
-export type { StreamRunOptions } from "./stream/stream.ts"
+export { type Beginning, OpenEnded, type OpenEndedAttempt } from "./stream/OpenEnded.ts"
 export type { RunOptions } from "./runner/RunOptions.ts"
 export { millisOf, millisOrThrow } from "./model/duration.ts"
 export {

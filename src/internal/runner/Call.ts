@@ -39,7 +39,14 @@ export const run = <A, E>(target: Target, body: Body, work: unknown, options: An
       if (entered.host === undefined) return resume(entered.refusal)
       place = entered
       const now = place.host.timer.now()
-      call = new Call(place, body, work, body.optionsFor?.(place.host, options) ?? options, caller, now)
+      call = new Call(
+        place,
+        options?.body ?? body,
+        work,
+        body.optionsFor?.(place.host, options) ?? options,
+        caller,
+        now
+      )
       call.round(resume, now)
     }
     return Effect.onExitPrimitive(Effect.callback(begin), (exit) => {

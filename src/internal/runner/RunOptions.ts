@@ -7,12 +7,17 @@ import type { CallConfig } from "../model/CallConfig.ts"
 import { millisOrThrow } from "../model/duration.ts"
 import type { Usual } from "../model/verdict/judge.ts"
 import type { LostTime } from "../time/Stalls.ts"
+import type { Body } from "./bodies.ts"
 
 /** A call's options, and what the package's own adapters can add to them. */
 export interface RunOptions<A = unknown, E = unknown> extends CallOptions<A, E> {
   readonly usual?: Usual | undefined
   /** The work uses something up, such as a one-shot body, and cannot be repeated even if it had no effect. */
   readonly runsOnce?: boolean | undefined
+  /** Asked after each failure of an idempotent call. If false, that attempt is treated as a call that is not would be. */
+  readonly canRepeat?: (() => boolean) | undefined
+  /** Replaces the usual way to start and stop this kind of work. */
+  readonly body?: Body | undefined
   /** The work is this process's own, so the time for which the process is stalled does count, and no provider speaks for it. */
   readonly isLocal?: boolean | undefined
   /** For local work: the time that it spends waiting for its own caller, which does not count. */

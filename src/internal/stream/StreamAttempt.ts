@@ -4,10 +4,10 @@ import type * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import { Attempt } from "../runner/Attempt.ts"
 import type { Score } from "../runner/Gate.ts"
-import type { Opened } from "./elements.ts"
+import { outcomeOf } from "../runner/leaving.ts"
 
 /** An attempt to open a stream. If it succeeds it stays open, with its permit, until the stream is closed. */
-export class StreamAttempt<A extends Opened<unknown, E>, E> extends Attempt<A, E> {
+export class StreamAttempt<A extends { readonly head: unknown }, E> extends Attempt<A, E> {
   readonly isStream = true
   /** Where the source lives. It is closed once nothing of the attempt is running. */
   readonly sourceScope = Scope.makeUnsafe()
@@ -38,8 +38,15 @@ export class StreamAttempt<A extends Opened<unknown, E>, E> extends Attempt<A, E
     if (isOwnFault) this.ending = "ownFault"
   }
 
-  /** Scores the open stream, closes its source, and gives the wait for that. `exit` is how its consumer ended. */
-  closeAs(progress: "read" | "unread", exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> {
+  /** If the stream is open, closes it and ends its call. `exit` is how its consumer ended. */
+  endCall(exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> | undefined {
+    if (!this.isOpen) return undefined
+    this.call.end(outcomeOf(this, exit))
+    return this.closeAs("read", exit)
+  }
+
+  /** Scores the open stream, closes its source, and gives the wait for that. */
+  private closeAs(progress: "read" | "unread", exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> {
     this.progress = progress
     this.closeWith = exit
     this.setIdle(undefined)
@@ -67,7 +74,7 @@ export class StreamAttempt<A extends Opened<unknown, E>, E> extends Attempt<A, E
     super.judge(exit._tag === "Success" ? Exit.succeed((exit.value as A).head) : exit)
   }
 
-  protected override succeeded(): void {
+  protected override succeeded(_: A): void {
     this.progress = "opened"
     if (this.timeLimit !== Infinity) this.stalls?.watch(this.timer.now())
   }

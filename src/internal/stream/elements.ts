@@ -4,6 +4,8 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Pull from "effect/Pull"
 import type { Classify, Verdict } from "../../Options.ts"
+import type { Usual } from "../model/verdict/judge.ts"
+import { FAILURE } from "../model/verdict/Judgement.ts"
 
 export type Chunks<A, E> = Pull.Pull<readonly [A, ...Array<A>], E>
 
@@ -13,11 +15,22 @@ const MOST_HELD = 1024
 /** Stands for the first element of a stream that has none. */
 const NO_ELEMENT = Symbol()
 
+/** The same where `startedWhen` shows that one was expected. Other elements, such as a tool call, may be a good answer. */
+class Unstarted extends Error {
+  override readonly message = "the stream ended with no element"
+}
+
+/** Some SDKs report an outage only by ending their stream. */
+export const failingIfUnstarted =
+  (usual: Usual | undefined): Usual =>
+  (exit, clock) =>
+    exit._tag === "Success" && exit.value instanceof Unstarted ? FAILURE : usual?.(exit, clock)
+
 /** A stream, read as far as its start. */
 export interface Opened<A, E> {
   readonly held: ReadonlyArray<A>
   /** The element that the opening is judged by: the one that failed, or else the first. */
-  readonly head: A | typeof NO_ELEMENT
+  readonly head: A | typeof NO_ELEMENT | Unstarted
   readonly rest: Chunks<A, E>
 }
 
@@ -28,7 +41,7 @@ interface ElementRules<A> {
 
 /** Only a failure or a wish to retry means anything for one element. The rest is said by how the stream ends. */
 export const verdictOn = <A>(element: A, classify: Classify<A, never>): Verdict | undefined => {
-  const verdict = element === NO_ELEMENT ? undefined : classify(Exit.succeed(element))
+  const verdict = element === NO_ELEMENT || element instanceof Unstarted ? undefined : classify(Exit.succeed(element))
   const health = typeof verdict === "object" && !verdict.retry ? verdict.health : verdict
   return health === "success" || health === "ignore" ? undefined : verdict
 }
@@ -60,7 +73,7 @@ export const readToStart = <A, E>(rest: Chunks<A, E>, rules: ElementRules<A>): E
       onDone: () =>
         Effect.succeed<Opened<A, E>>({
           held: earlier,
-          head: earlier.length > 0 ? earlier[0]! : NO_ELEMENT,
+          head: earlier.length > 0 ? earlier[0]! : startedWhen === undefined ? NO_ELEMENT : new Unstarted(),
           rest: Cause.done()
         }),
       onFailure: (cause) => Effect.failCause(cause as Cause.Cause<E>)

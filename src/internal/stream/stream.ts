@@ -10,18 +10,14 @@ import type { StreamOptions } from "../../Policy.ts"
 import type { Attempt } from "../runner/Attempt.ts"
 import { type Body, effectBody } from "../runner/bodies.ts"
 import { type Call, run } from "../runner/Call.ts"
-import { outcomeOf } from "../runner/leaving.ts"
 import type { AnyOptions, RunOptions } from "../runner/RunOptions.ts"
 import type { Host, Target } from "../runner/Target.ts"
-import { type Chunks, failsUnder, type Opened, readToStart, verdictOn } from "./elements.ts"
+import { type Chunks, failingIfUnstarted, failsUnder, type Opened, readToStart, verdictOn } from "./elements.ts"
 import { type Limits, limitsOf, Reads } from "./Reads.ts"
 import { StreamAttempt } from "./StreamAttempt.ts"
 
 /** A stream's options, and what the package's own adapters can add to them. */
-export interface StreamRunOptions<A = unknown, E = unknown> extends RunOptions<A, E>, StreamOptions<A> {
-  /** The call's `classify` is not for elements. */
-  readonly classifiesErrorsOnly?: boolean | undefined
-}
+export type StreamRunOptions<A = unknown, E = unknown> = RunOptions<A, E> & StreamOptions<A>
 
 /** With the attempt that opened it, which need not be the latest. */
 type OpenedBy<A, E> = Opened<A, E> & { readonly attempt: StreamAttempt<OpenedBy<A, E>, E> }
@@ -62,7 +58,7 @@ class StreamBody<A, E> implements Body {
 
   constructor(options: StreamRunOptions<A, E>) {
     this.options = options
-    this.ofElements = options.classifiesErrorsOnly ? undefined : options.classify
+    this.ofElements = options.classify
     this.fails = this.ofElements && failsUnder(this.ofElements)
   }
 
@@ -79,11 +75,8 @@ class StreamBody<A, E> implements Body {
 
   /** `exit` is how the stream's scope closed. */
   close(exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> {
-    const { attempt } = this
     this.closedWith = exit
-    if (attempt?.isOpen !== true) return Effect.void
-    attempt.call.end(outcomeOf(attempt, exit))
-    return attempt.closeAs("read", exit)
+    return this.attempt?.endCall(exit) ?? Effect.void
   }
 
   optionsFor(host: Host): AnyOptions {
@@ -93,7 +86,8 @@ class StreamBody<A, E> implements Body {
     const ofErrors = options.classify ?? config.classify
     const classify: Classify<A, E> | undefined =
       ofErrors && ((exit) => (Exit.isSuccess(exit) ? ofElements && verdictOn(exit.value, ofElements) : ofErrors(exit)))
-    return { ...options, classify, hedge: false, ownDeadline: Math.min(total, config.deadline) }
+    const usual = options.startedWhen === undefined ? options.usual : failingIfUnstarted(options.usual)
+    return { ...options, classify, usual, hedge: false, ownDeadline: Math.min(total, config.deadline) }
   }
 
   newAttempt<B, F>(call: Call<B, F>, mayWait: boolean): Attempt<B, F> {

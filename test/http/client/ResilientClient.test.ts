@@ -5,7 +5,7 @@ import { gzipSync } from "node:zlib"
 import { ResilientClient } from "../../../src/http/index.ts"
 import { Deadline, Policy, Timeout } from "../../../src/index.ts"
 import { outcome, start } from "../../support.ts"
-import { type Answer, chunked, drip, eventually, hang, reply, reset, routes, stall } from "../upstream.ts"
+import { type Answer, chunked, closedPort, drip, eventually, hang, reply, reset, routes, stall } from "../upstream.ts"
 
 const retry = { backoff: Schedule.spaced(0), budget: false } as const
 const key = { headers: { "Idempotency-Key": "k1" } }
@@ -97,15 +97,44 @@ describe.each(routes)("$name", ({ connect, isFetch, serve }) => {
       })
     )
 
-    it.live("sends a GET, PUT or DELETE three times after a timeout or a reset", () =>
-      Effect.gen(function* () {
-        for (const method of ["get", "put", "del"] as const) {
-          for (const index of [1, 2]) {
-            const { client, requests } = yield* setUp((late) => [troubles(late)[index]!])
-            expect(yield* ending(client[method]("/"))).toBe(endings[index])
-            expect(requests).toHaveLength(3)
+    it.live(
+      "sends a GET again after a timeout, a reset or a 504, and a PUT or DELETE only if a late copy would do no harm",
+      () =>
+        Effect.gen(function* () {
+          const cases = [
+            ["get", {}, 3],
+            ["put", {}, 1],
+            ["del", {}, 1],
+            ["put", { "if-match": "*" }, 1],
+            ["put", { "if-match": '"v1"' }, 3],
+            ["put", { "if-none-match": "*" }, 3],
+            ["del", { "if-unmodified-since": "Tue, 01 Jan 2030 00:00:00 GMT" }, 3],
+            ["del", key.headers, 3]
+          ] as const
+          for (const [method, headers, sent] of cases) {
+            for (const [index, expected] of [504, "Timeout", "HttpClientError"].entries()) {
+              const { client, requests } = yield* setUp((late) => [[reply(504), late(), reset][index]!])
+              expect([yield* ending(client[method]("/", { headers })), requests.length]).toEqual([expected, sent])
+            }
           }
-        }
+        })
+    )
+
+    it.live("sends a PUT again after an answer, if it never left, or if told that it may", () =>
+      Effect.gen(function* () {
+        const { client, plain, policy, requests, wrap } = yield* setUp(() => [
+          reply(503),
+          reset,
+          reply(503),
+          reply(200),
+          reset,
+          reply(200)
+        ])
+        expect([yield* ending(client.put("/")), requests.length]).toEqual(["HttpClientError", 2])
+        expect(yield* ending(wrap(HttpClient.filterStatusOk(plain)).put("/"))).toBe(200)
+        expect(yield* ending(ResilientClient.withRequestOptions(client.put("/"), { idempotent: true }))).toBe(200)
+        yield* Effect.flip(ResilientClient.make(policy, plain).put(yield* closedPort))
+        expect((yield* policy.snapshot).totals.attempts).toBe(9)
       })
     )
 

@@ -52,7 +52,8 @@ it.effect.each([
   { scripts: [["meta", "!"]], got: ["broke"], runs: 2, calls: { failure: 1 } },
   { scripts: [["meta", "a", "!"]], got: ["meta", "a", "broke"], runs: 1, calls: { failure: 1 } },
   { scripts: [["meta", "meta"]], got: ["meta", "meta"], runs: 1, calls: { success: 1 } },
-  { scripts: [[]], got: [], runs: 1, calls: { success: 1 } },
+  { scripts: [[]], got: [], runs: 2, calls: { failure: 1 } },
+  { scripts: [[], ["a"]], got: ["a"], runs: 2, calls: { success: 1 } },
   {
     scripts: [
       ["meta", "bad", 5000],

@@ -24,11 +24,12 @@ import { readBody } from "./body.ts"
 import { isUnsendable } from "./clientErrors.ts"
 import type { RequestConfig } from "./clientOptions.ts"
 import { withDeadline, withPriority } from "./contextHeaders.ts"
-import { type ActualCost, costOf, textOf } from "./cost.ts"
+import { type ActualCost, Bill, costOf, textOf } from "./cost.ts"
 import { Delivery } from "./delivery.ts"
 import { addressedTo } from "./endpoints.ts"
 import { isHedgeable, isReplayable, repeatsOf, withKey } from "./idempotence.ts"
 import { Whole } from "./Reply.ts"
+import type { Incoming } from "./stream/Incoming.ts"
 import type { Trip } from "./Trip.ts"
 
 /** Errors and requirements pass through untouched, and the public signatures state them. */
@@ -49,13 +50,14 @@ const SUCCESS = judged("success")
 export class Exchange {
   readonly request: HttpClientRequest
   readonly options: RequestConfig
-  readonly call: RunOptions<HttpClientResponse> & { readonly canRepeat: (() => boolean) | undefined }
+  readonly call: RunOptions<HttpClientResponse>
   readonly actualCost: ActualCost | undefined
   readonly timer: Timer
-  /** The policy's name, and its settings as the call began. */
-  readonly name: string
+  /** The policy's settings as the call began. */
   readonly policy: Config
   attempts = 0
+  /** The latest body that was left to come. */
+  incoming: Incoming | undefined = undefined
   /** Of the latest attempt, for a request that is not idempotent. Those are never hedged. */
   private delivery: Delivery | undefined = undefined
   /** Whether the latest attempt is known to be over at the server's end as well. */
@@ -70,7 +72,6 @@ export class Exchange {
     this.options = options
     this.actualCost = actualCost
     this.timer = Timer.of(fiber.context)
-    this.name = by.name
     this.policy = policy
     this.call = {
       idempotent: repeats !== "never",
@@ -79,7 +80,10 @@ export class Exchange {
       timeout,
       wait: options.wait,
       cost: costOf(request, options),
-      actualCost: actualCost && ((response) => actualCost(response, textOf((response as Whole).bytes))),
+      actualCost:
+        actualCost &&
+        ((paid: HttpClientResponse | Bill) =>
+          paid instanceof Bill ? paid.total() : actualCost(paid, textOf((paid as Whole).bytes))),
       classify,
       usual: this.judge.bind(this),
       runsOnce: !isReplayable(this.request.body)
@@ -138,7 +142,10 @@ export class Exchange {
 
   /** The core understands an `HttpClientError`. This adds what only the client knows. */
   private judge(...[exit, clock]: Parameters<Usual>): ReturnType<Usual> {
-    if (exit._tag === "Success") return this.judgeResponse(exit.value as HttpClientResponse)
+    if (exit._tag === "Success") {
+      const response = exit.value as HttpClientResponse
+      return response === this.incoming?.head ? this.incoming.judgeStart() : this.judgeResponse(response)
+    }
     const error = failureOf(exit)
     if (!isHttpClientError(error)) return undefined
     if (isUnsendable(error)) return judged("ignored")

@@ -19,7 +19,7 @@ import { type ClientConfig, clientConfig, withOverrides } from "./clientOptions.
 import { originOf, Paths, type Runner } from "./endpoints.ts"
 import { type Answer, Exchange } from "./Exchange.ts"
 import { isUpgrade } from "./idempotence.ts"
-import { type HandOver, Opening } from "./stream/Opening.ts"
+import { type HandOver, opening } from "./stream/opening.ts"
 import type { Trip } from "./Trip.ts"
 
 type Request = HttpClientRequest.HttpClientRequest
@@ -52,7 +52,7 @@ export class Sender {
     const exchange = new Exchange(request, withOverrides(config, caller), policy, caller)
     const runner = this.runner ?? withOneEndpoint(runnerFor(policy, (config.key ?? originOf)(request)), undefined)
     if (config.streaming && !isUpgrade(request)) {
-      return this.handOver(new Opening(runner, exchange, newTrip, enclosingOf(caller)))
+      return opening(runner, exchange, newTrip, enclosingOf(caller), this.handOver)
     }
     const attempt = (endpoint: Endpoint | undefined): Answer =>
       Effect.withFiber((fiber) => {

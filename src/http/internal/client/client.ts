@@ -9,7 +9,7 @@ import type { Answer, AnyClient } from "./Exchange.ts"
 import { Redirects } from "./redirects.ts"
 import { Sender } from "./Sender.ts"
 import { inCallersScope } from "./stream/callersScope.ts"
-import type { HandOver } from "./stream/Opening.ts"
+import type { HandOver } from "./stream/opening.ts"
 import { readingAhead } from "./stream/readAhead.ts"
 import { ClientTrip } from "./Trip.ts"
 

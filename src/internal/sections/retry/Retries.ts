@@ -65,7 +65,8 @@ export class Retries<A, E> implements Series<A, E> {
     if (!retry && ending === "refused") this.reportSkip("refused")
 
     const isWorthRetrying = retry || (keepsEarlier && applied === "awaitsEarlier")
-    const isSafe = (call.isIdempotent || applied === "none") && !call.transaction?.hasRunStatement
+    const mayRepeat = call.isIdempotent && call.options!.canRepeat?.() !== false
+    const isSafe = (mayRepeat || applied === "none") && !call.transaction?.hasRunStatement
     if (!isWorthRetrying || !isSafe || hasDied) return this.result()
     // `when` is the user's, and must run on the caller's fiber, where a throw becomes a defect.
     const pause = Effect.suspend(() => this.pauseAfter(retry ? attempt : call.best!, attempt))

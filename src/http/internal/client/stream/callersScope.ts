@@ -6,19 +6,16 @@ import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { bodyError } from "../clientErrors.ts"
 import { Streamed } from "../Reply.ts"
-import type { Body, HandOver } from "./Opening.ts"
-
-type Chunks = Body["next"]
+import type { Chunks } from "./Incoming.ts"
+import type { HandOver } from "./opening.ts"
 
 /** Whoever asks for a stream and gives it a scope means it to last, so the policy's deadline ends with the head. */
-export const inCallersScope: HandOver = (opening) =>
-  Effect.flatMap(Effect.scope, (callers) => {
-    const scope = Scope.forkUnsafe(callers)
-    const { maxBodySize } = opening.exchange.options
-    return opening.run(scope, { keepsDeadline: false }, ({ head, next }) =>
-      Effect.map(streamOf(head, next, scope), (stream) => new Streamed(head, { stream }, maxBodySize))
-    )
-  })
+export const inCallersScope: HandOver = Effect.fnUntraced(function* (body) {
+  const scope = yield* Scope.fork(yield* Effect.scope)
+  yield* Scope.addFinalizerExit(scope, (exit) => body.close(exit) ?? Effect.void)
+  const stream = yield* streamOf(body.head, body.next, scope)
+  return new Streamed(body.head, { stream }, body.exchange.options.maxBodySize)
+})
 
 /** When its scope closes, a source looks finished or falls silent. A body cut short must not pass for a whole one. */
 const streamOf = Effect.fnUntraced(function* (head: HttpClientResponse, body: Chunks, scope: Scope.Closeable) {

@@ -9,11 +9,11 @@ import type * as Fiber from "effect/Fiber"
 import type { HttpClientError } from "effect/http/HttpClientError"
 import * as Latch from "effect/Latch"
 import * as Pull from "effect/Pull"
-import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { bodyError } from "../clientErrors.ts"
 import { Streamed } from "../Reply.ts"
-import type { Body, HandOver } from "./Opening.ts"
+import type { Incoming } from "./Incoming.ts"
+import type { HandOver } from "./opening.ts"
 
 const BYTES_AHEAD = 4 * 1024 * 1024
 
@@ -28,7 +28,7 @@ const WAIT_FOR_READER = 1000
 
 /** Fills a buffer from a body. It must not refer to its `Reader`, or that could never be collected. */
 class Filler {
-  private readonly body: Body
+  private readonly body: Incoming
   private readonly chunks: Array<Uint8Array> = []
   private size = 0
   private readonly hasNews = Latch.makeUnsafe(true)
@@ -36,7 +36,7 @@ class Filler {
   private readonly fiber: Fiber.Fiber<void, HttpClientError>
   private isStopped = false
 
-  constructor(body: Body, caller: Fiber.Fiber<unknown, unknown>) {
+  constructor(body: Incoming, caller: Fiber.Fiber<unknown, unknown>) {
     this.body = body
     const fill: Effect.Effect<void, HttpClientError> = Pull.matchEffect(body.next, {
       onSuccess: (chunks) => Effect.andThen(this.keep(chunks), fill),
@@ -99,7 +99,7 @@ class Filler {
     this.hasNews.openUnsafe()
     if (this.size < BYTES_AHEAD) return Effect.void
     this.hasRoom.closeUnsafe()
-    const orElse = (): Effect.Effect<void> => Effect.andThen(this.body.release, this.hasRoom.await)
+    const orElse = (): Effect.Effect<void> => Effect.andThen(this.body.release(), this.hasRoom.await)
     return Effect.timeoutOrElse(this.hasRoom.await, { duration: WAIT_FOR_READER, orElse })
   }
 }
@@ -134,10 +134,9 @@ export class Reader {
   }
 }
 
-export const readingAhead: HandOver = (opening) =>
-  opening.run(Scope.makeUnsafe(), { keepsDeadline: true }, (body) =>
-    Effect.withFiber((caller) => {
-      const reader = new Reader(new Filler(body, caller))
-      return Effect.succeed(new Streamed(body.head, reader, opening.exchange.options.maxBodySize))
-    })
-  )
+export const readingAhead: HandOver = (body) =>
+  Effect.withFiber((caller) => {
+    body.keepDeadline()
+    const reader = new Reader(new Filler(body, caller))
+    return Effect.succeed(new Streamed(body.head, reader, body.exchange.options.maxBodySize))
+  })
