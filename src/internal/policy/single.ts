@@ -1,6 +1,5 @@
 /** A policy without keys, as a value and as a service. */
 import * as Effect from "effect/Effect"
-import { dual } from "effect/Function"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { InvalidOptions } from "../../Errors.ts"
@@ -95,9 +94,15 @@ export const runnerOf = (target: Target): FullRunner => ({
   protectStream: (work, call) => protectStream(target, work, call)
 })
 
+/** Data-first or data-last, as with `dual`, which would cost a call more than its gates do. */
+const eitherWay =
+  (isWork: (value: unknown) => boolean, method: (work: never, call: never) => unknown) =>
+  (first: never, second: never): unknown =>
+    second !== undefined || isWork(first) ? method(first, second) : (work: never) => method(work, first)
+
 const methodsOf = <S extends Section, Needs>(runner: FullRunner): Methods<S, Needs> => ({
   tryPromise: runner.tryPromise as Methods<S, Needs>["tryPromise"],
   protectAll: protectAll.bind(undefined, runner) as Methods<S, Needs>["protectAll"],
-  protect: dual((args) => Effect.isEffect(args[0]), runner.protect),
-  protectStream: dual((args) => Stream.isStream(args[0]), runner.protectStream)
+  protect: eitherWay(Effect.isEffect, runner.protect) as Methods<S, Needs>["protect"],
+  protectStream: eitherWay(Stream.isStream, runner.protectStream) as Methods<S, Needs>["protectStream"]
 })

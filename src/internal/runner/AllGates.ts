@@ -1,62 +1,58 @@
-import { constUndefined } from "effect/Function"
 import type { Applicant, Blocked, Gate, Score } from "./Gate.ts"
 
-/** One for each gate that the attempt has reached. */
-type Permits = Array<unknown>
-
 /** Several gates as one, which an attempt passes in their order. */
-export const allGates = (gates: ReadonlyArray<Gate>): Gate | undefined =>
-  gates.length > 1 ? new AllGates(gates) : gates[0]
+export const allGates = ([first, ...rest]: ReadonlyArray<Gate>): Gate | undefined =>
+  rest.length === 0 ? first : new TwoGates(first!, allGates(rest)!)
 
-class AllGates implements Gate<Permits> {
+/** Each is unset until the attempt has reached that gate. */
+class Permits {
+  first: unknown = undefined
+  second: unknown = undefined
+}
+
+/** Pairs cost a call far less than a loop over a list does. */
+class TwoGates implements Gate<Permits> {
   readonly hasSlots: boolean
-  private readonly gates: ReadonlyArray<Gate>
+  private readonly first: Gate
+  private readonly second: Gate
 
-  constructor(gates: ReadonlyArray<Gate>) {
-    this.gates = gates
-    this.hasSlots = gates.some((gate) => gate.hasSlots)
+  constructor(first: Gate, second: Gate) {
+    this.first = first
+    this.second = second
+    this.hasSlots = first.hasSlots === true || second.hasSlots === true
   }
 
   admit(applicant: Applicant, held: Permits | undefined, now: number): Permits | Blocked<Permits> {
-    const { gates } = this
-    // V8 may decide to make an array literal in its old generation, which would double the cost of a call.
-    const permits: Permits = held ?? gates.map(constUndefined)
-    for (let index = 0; index < gates.length; index++) {
-      const answer = gates[index]!.admit(applicant, permits[index], now) as Blocked<unknown>
-      if (answer.isBlocked) {
-        permits[index] = answer.permit ?? permits[index]
-        return answer.holding(permits)
-      }
-      permits[index] = answer
-    }
-    return permits
+    const permits = held ?? new Permits()
+    const first = this.first.admit(applicant, permits.first, now) as Blocked<unknown>
+    permits.first = first.isBlocked ? (first.permit ?? permits.first) : first
+    if (first.isBlocked) return first.holding(permits)
+    const second = this.second.admit(applicant, permits.second, now) as Blocked<unknown>
+    permits.second = second.isBlocked ? (second.permit ?? permits.second) : second
+    return second.isBlocked ? second.holding(permits) : permits
   }
 
-  start(permits: Permits, applicant: Applicant, now: number): void {
-    const { gates } = this
-    for (let index = 0; index < gates.length; index++) gates[index]!.start?.(permits[index], applicant, now)
+  start({ first, second }: Permits, applicant: Applicant, now: number): void {
+    this.first.start?.(first, applicant, now)
+    this.second.start?.(second, applicant, now)
   }
 
-  score(permits: Permits, applicant: Applicant, score: Score, now: number): void {
-    const { gates } = this
-    for (let index = 0; index < gates.length; index++) gates[index]!.score?.(permits[index], applicant, score, now)
+  score({ first, second }: Permits, applicant: Applicant, score: Score, now: number): void {
+    this.first.score?.(first, applicant, score, now)
+    this.second.score?.(second, applicant, score, now)
   }
 
-  withdraw(permits: Permits, applicant: Applicant, error: unknown, now: number): void {
-    const { gates } = this
-    for (let index = 0; index < gates.length; index++) {
-      if (permits[index] !== undefined) gates[index]!.withdraw?.(permits[index], applicant, error, now)
-    }
+  withdraw({ first, second }: Permits, applicant: Applicant, error: unknown, now: number): void {
+    if (first !== undefined) this.first.withdraw?.(first, applicant, error, now)
+    if (second !== undefined) this.second.withdraw?.(second, applicant, error, now)
   }
 
-  release(permits: Permits, applicant: Applicant): void {
-    const { gates } = this
-    for (let index = 0; index < gates.length; index++) {
-      if (permits[index] !== undefined) gates[index]!.release?.(permits[index], applicant)
-    }
+  release({ first, second }: Permits, applicant: Applicant): void {
+    if (first !== undefined) this.first.release?.(first, applicant)
+    if (second !== undefined) this.second.release?.(second, applicant)
   }
 
   isRefusing(now: number): boolean {
-    return this.gates.some((gate) => gate.isRefusing?.(now))
+    return this.first.isRefusing?.(now) === true || this.second.isRefusing?.(now) === true
   }
 }

@@ -251,7 +251,7 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
 
   /** Looked up only if a gate asks. */
   get rank(): number {
-    return (this.knownRank ??= Context.get(this.context, CurrentRank))
+    return (this.knownRank ??= this.caller.getRef(CurrentRank))
   }
 
   /** Counts the time that is not the work's fault: this process's stalls or, for local work, a slow caller. */
