@@ -1,4 +1,4 @@
-import { type Context, Effect, Scope } from "effect"
+import { Context, Effect, Scope } from "effect"
 import type { Batch } from "./harness.ts"
 
 export const resolved = (): Promise<number> => Promise.resolve(1)
@@ -18,11 +18,18 @@ export const promiseLoop =
       })
     )
 
+/** What nearly every real caller has. */
+const withScope = Context.make(Scope.Scope, Scope.makeUnsafe())
+
 /** The effect is built anew for each call, as in a request handler. */
 export const effectLoop =
-  <R = never>(call: () => Effect.Effect<unknown, unknown, R>, context?: Context.Context<R>): Batch =>
+  <R = never>(
+    call: () => Effect.Effect<unknown, unknown, R>,
+    services?: Context.Context<R>,
+    base: Context.Context<never> = withScope
+  ): Batch =>
   (callers, calls) => {
-    const run = context === undefined ? Effect.runPromise : Effect.runPromiseWith(context)
+    const run = Effect.runPromiseWith(services === undefined ? base : Context.merge(base, services))
     const caller = Effect.gen(function* () {
       for (let made = 0; made < calls; made++) yield* call()
     }) as Effect.Effect<void, unknown>

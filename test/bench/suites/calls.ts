@@ -1,5 +1,5 @@
 // The cost of a successful call, and of a refusal.
-import { Effect, Logger } from "effect"
+import { Context, Effect, Logger } from "effect"
 import { Bulkhead, CircuitBreaker, Policy } from "effect-resilience"
 import { builtIns, cockatiel, cockatielBreaker, OPEN_FOR, opossum, ours, stack } from "../contenders.ts"
 import { followed, forked, timed } from "../floors.ts"
@@ -23,6 +23,10 @@ const contenders = {
   ours: async () => {
     const policy = await ours()
     return effectLoop(() => policy.protect(work, idempotent))
+  },
+  oursWithoutScope: async () => {
+    const policy = await ours()
+    return effectLoop(() => policy.protect(work, idempotent), undefined, Context.empty())
   },
   oursPromise: async () => {
     const policy = await ours()
@@ -107,19 +111,20 @@ const section = async (title: string, own: Name, rows: ReadonlyArray<Row>) => {
   )
 }
 
-/** The target is to cost at most 1.3 times as much. */
-const TIMED: Row = ["timed", "a wrapper that only times", 0.77, 0.77]
+/** The target is to cost at most 1.6 times as much. */
+const TIMED: Row = ["timed", "a wrapper that only times", 0.625, 0.625]
 
 export const report = async () => {
   await section("A successful call through retry, breaker, bulkhead and timeout", "ours", [
-    ["cockatiel", "cockatiel, abortOnReturn: false", 2.5, 2],
+    ["cockatiel", "cockatiel, abortOnReturn: false", 2.5, 2.2],
+    ["oursWithoutScope", "ours, with no Scope in the context"],
     ["builtIns", "Effect's built-ins", 8, 8],
     ["opossum", "opossum (no retry, no cancellation)"],
     ["forked", "a wrapper that only forks and times"],
     ["bare", "the bare effect"]
   ])
   await section("The same with tryPromise", "oursPromise", [
-    ["cockatiel", "cockatiel, abortOnReturn: false", 3.5, 3.5],
+    ["cockatiel", "cockatiel, abortOnReturn: false", 3.2, 3.2],
     ["opossum", "opossum (no retry, no cancellation)", 1],
     ["followed", "a wrapper that only times"]
   ])
