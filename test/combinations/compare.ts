@@ -1,22 +1,11 @@
 // `tsx test/combinations/compare.ts COMMIT [PROGRAMS]`: does the working tree behave as that commit does? For a change
 // to the runner that should change nothing. Each program also runs with an interruption at every line of its trace.
-import { execFileSync } from "node:child_process"
-import { mkdirSync, mkdtempSync, rmSync } from "node:fs"
-import { join } from "node:path"
 import * as current from "../../src/index.ts"
+import { importCommit } from "../releases.ts"
 import { type Disturbance, runProgram } from "./programs.ts"
 
 const [commit = "HEAD", programs = "200", first = "0"] = process.argv.slice(2)
-const root = join(import.meta.dirname, "../..")
-// Inside the checkout, so that both use one copy of Effect.
-mkdirSync(join(root, "reports"), { recursive: true })
-const folder = mkdtempSync(join(root, "reports", "reference-"))
-execFileSync("tar", ["-x", "-C", folder], {
-  input: execFileSync("git", ["archive", commit, "src"], { cwd: root, maxBuffer: 1e8 })
-})
-const reference: typeof current = await import(join(folder, "src/index.ts")).finally(() =>
-  rmSync(folder, { recursive: true })
-)
+const reference = await importCommit(commit)
 
 const seen = async (library: typeof current, seed: number, disturbance: Disturbance) => {
   const { policies, stuck, trace, unreleased } = await runProgram(library, seed, disturbance)

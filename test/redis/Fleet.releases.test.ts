@@ -1,7 +1,7 @@
-// Release 0.1.0 and this one in one fleet, as during a deployment or a rollback.
+// An earlier release and this one in one fleet, as during a deployment or a rollback.
 import { Effect, Exit, Scope } from "effect"
 import { it, type TestContext } from "vitest"
-import * as earlier from "./fixtures/release-0.1.0.mjs"
+import { importCommit, lacksHistory, RELEASES } from "../releases.ts"
 import { counting, describeRedis, sum, times } from "./support.ts"
 import { circuitsOf, keepBusy, limitsOf, setUpWorld } from "./virtual.ts"
 
@@ -11,7 +11,9 @@ const options = {
   circuitBreaker: { window: { calls: 4 } }
 }
 
-const mixedFleet = async (test: TestContext) => {
+const fleetWith = (commit: string) => async (test: TestContext) => {
+  test.skip(lacksHistory, "the git history is missing")
+  const earlier = await importCommit(commit)
   const world = await setUpWorld(test)
   const old = await world.play(world.fleet(2, options, earlier))
   const recent = await world.play(Effect.tap(world.fleet(2, options), Effect.sleep(1000)))
@@ -23,7 +25,9 @@ const mixedFleet = async (test: TestContext) => {
   return { ...world, old, recent, all, after, states }
 }
 
-describeRedis("a fleet with release 0.1.0 in it", () => {
+describeRedis.each(Object.entries(RELEASES))("a fleet with release %s in it", (_, commit) => {
+  const mixedFleet = fleetWith(commit)
+
   it("moves slots between the releases, within the ceiling, and through a flush", async (test) => {
     const { after, all, flush, old, recent } = await mixedFleet(test)
     const { seen, work } = counting(50)
