@@ -41,6 +41,27 @@ describeRedis("a fleet with the default breaker", () => {
   }
 })
 
+describeRedis("a fleet with one bad request that every instance repeats", () => {
+  it("opens, still serves the other calls, and closes for them", async (test) => {
+    const { fleet, logs, play } = await setUpWorld(test)
+    const all = await play(fleet(3, { circuitBreaker: {} }))
+    for (const policy of all) {
+      const bad = Effect.ignore(policy.protect(Effect.fail("500")))
+      await play(Effect.forkScoped(Effect.forever(Effect.andThen(bad, Effect.sleep(400)))))
+    }
+    await play(Effect.sleep(15_000))
+    test
+      .expect(
+        circuitsOf(all).filter(({ state }) => state === "Closed"),
+        logs.join("\n")
+      )
+      .toEqual([])
+    const good = Effect.forEach(all, (policy) => Effect.delay(policy.protect(Effect.sleep(20)), 330))
+    await play(Effect.replicateEffect(good, 10))
+    test.expect(circuitsOf(all).map(({ state }) => state)).toEqual(["Closed", "Closed", "Closed"])
+  })
+})
+
 describeRedis("an order that ends", () => {
   const order = { state: "Open", for: "10 seconds", reason: 'a "migration" 支付' } as const
 
