@@ -98,7 +98,7 @@ export interface HedgeOptions {
 export interface CircuitBreakerOptions {
   /** Judge by the share of bad results among exactly these, as Resilience4j does. Default: none. */
   readonly window?: { readonly calls: number } | { readonly time: Duration.Input } | undefined
-  /** Results needed before the circuit can open. Without a `window`, also the shortest run of failures that opens it. Default: 20, cut to a count window's size. */
+  /** Results needed before the circuit can open. Without a `window`, also the shortest run of failed calls that opens it. Default: 20, cut to a count window's size. */
   readonly minimumCalls?: number | undefined
   /** Opens at this share of failures, 1 to 100. Default: none, or 50 with a `window`. */
   readonly failurePercent?: number | undefined
@@ -111,7 +111,7 @@ export interface CircuitBreakerOptions {
     | Duration.Input
     | { readonly base?: Duration.Input | undefined; readonly max?: Duration.Input | undefined }
     | undefined
-  /** Calls let through while half-open. Default: one for every 50 refused, and more at first; 5 with a `window` or in a fleet. */
+  /** Calls let through while half-open. Default: one for every 50 refused, and more at first with a threshold; 5 with a `window` or in a fleet. */
   readonly trialCalls?: number | undefined
   /** A trial that runs this long lets another in. Default: 750 ms, or 10 s with a `window`. */
   readonly trialTimeout?: Duration.Input | undefined
