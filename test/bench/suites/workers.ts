@@ -102,7 +102,7 @@ const reportThroughput = async () => {
       label,
       String(callers),
       ...names.map((name) => whole(speed[name])),
-      against(speed.threads / speed.piscina, task === "tiny" ? 1 : undefined),
+      against(speed.threads / speed.piscina, task === "burn" ? undefined : 1),
       against(speed.processes / speed.tinypool, task === "tiny" ? 1 : undefined),
       against(speed.processes / speed.piscina, task === "burn" ? 0.95 : undefined)
     ])

@@ -1,6 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Duration, Effect, Fiber, Layer, Metric, Redacted, Scheduler, Schema } from "effect"
 import { Deadline, Health, Settings } from "effect-resilience"
+import { runInNewContext } from "node:vm"
 import { WorkerBulkhead } from "effect-resilience/node"
 import { environment, fakeFile } from "../../internal/settings/support.ts"
 import { advance, idempotent, logsOf, outcome, start, status } from "../../support.ts"
@@ -117,6 +118,17 @@ describe.each([
         expect(yield* runOnce("echo", value)).toEqual(value)
         const echoed = yield* runOnce("echo", large)
         expect(Buffer.from(echoed.buffer).equals(large)).toBe(true)
+      })
+    )
+
+    it.effect("leaves the application no `gc`, though it collects the buffers of large messages", () =>
+      Effect.gen(function* () {
+        const pool = yield* makePool()
+        const before = runInNewContext("typeof gc")
+        for (const bytes of yield* Effect.replicateEffect(pool.run("echo", new Uint8Array(2 ** 22).fill(7)), 5)) {
+          expect((bytes as Uint8Array).at(-1)).toBe(7)
+        }
+        expect(runInNewContext("typeof gc")).toBe(before)
       })
     )
 

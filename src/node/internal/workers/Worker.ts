@@ -1,5 +1,6 @@
 import type { Transferable } from "node:worker_threads"
 import { WorkerFailed } from "../../WorkerFailed.ts"
+import { freeDroppedBuffers } from "./garbage.ts"
 import type { Connection, Listener } from "./isolation.ts"
 import { ISOLATIONS, type WorkerConfig } from "./options.ts"
 import { defectReply, type Dispatch, faultOf, type FromWorker, type Reply, type ToWorker } from "./protocol.ts"
@@ -170,6 +171,7 @@ export class Worker implements Listener {
     else this.retire()
     if (reply !== undefined) job?.done(reply)
     if (this.state === "idle") this.connection.keepAlive(false)
+    freeDroppedBuffers("pool")
   }
 
   private noteStrayFault(error: unknown): void {

@@ -8,6 +8,7 @@ import type { Transferable } from "node:worker_threads"
 import type { Module, Tasks } from "../../WorkerTask.ts"
 import { runIn } from "./ambient.ts"
 import { Blame } from "./Blame.ts"
+import { freeDroppedBuffers } from "./garbage.ts"
 import { Handlers } from "./Handlers.ts"
 import type { WorkerConfig } from "./options.ts"
 import { type Dispatch, faultReport, type FromWorker, type ToWorker } from "./protocol.ts"
@@ -88,6 +89,7 @@ export const serve = async (config: WorkerConfig, channel: Channel): Promise<Ser
         if (isFull) send("full")
       }
       if (!isFull) noteTaken()
+      freeDroppedBuffers("worker")
     },
     handle: (message) => {
       hasPromised = message === "probe"

@@ -1,7 +1,7 @@
 /** The program that each thread runs. */
-import { getHeapStatistics, setFlagsFromString } from "node:v8"
-import { runInNewContext } from "node:vm"
+import { getHeapStatistics } from "node:v8"
 import { receiveMessageOnPort, workerData } from "node:worker_threads"
+import { collect } from "../garbage.ts"
 import { defectReply, type ToWorker } from "../protocol.ts"
 import { serve } from "../serve.ts"
 import { type Boot, HAS_MESSAGE, post, TAKEN } from "./port.ts"
@@ -11,18 +11,12 @@ const LINGER = 10
 
 const { config, port, shared } = workerData as Boot
 
-/** A thread cannot be started with `--expose-gc`. Only contexts that are made after this see the flag. */
-const collectGarbage = (): void => {
-  setFlagsFromString("--expose-gc")
-  runInNewContext("gc()")
-}
-
 const server = await serve(config, {
   send: (message, transfer) => post(port, message, transfer),
   keepAlive: (isNeeded) => (isNeeded ? port.ref() : port.unref()),
   noteTaken: () => Atomics.add(shared, TAKEN, 1),
   heldMb: () => getHeapStatistics().used_heap_size / 2 ** 20,
-  collectGarbage
+  collectGarbage: () => collect("major")
 })
 
 /**
