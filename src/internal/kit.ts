@@ -21,13 +21,12 @@ export { CurrentRank, LEVELS } from "./model/priority.ts"
 export { refusedBy } from "./model/refusals.ts"
 export { isPolicyService, resolve } from "./model/source.ts"
 export { CurrentTenant, makeTenant, NO_TENANT, tenantIn } from "./model/tenant.ts"
-export { failureOf, fieldOf, findCause } from "./model/verdict/causes.ts"
+export { failureOf, findCause } from "./model/verdict/causes.ts"
 export { IDEMPOTENCY_KEY, isKeyed, isRead } from "./model/verdict/http.ts"
 export { judged, type Judgement } from "./model/verdict/Judgement.ts"
 export {
   endingOfStatus,
   isConflict,
-  isConnectionClosed,
   judgeResponse,
   judgeSqlError,
   judgeUnsent,
@@ -89,3 +88,5 @@ export { Timer } from "./time/Timer.ts"
 export { DEFAULT_ABANDON_AFTER } from "./time/Stopping.ts"
 export { type Deadline, limited } from "./time/limited.ts"
 export type { LostTime } from "./time/Stalls.ts"
+export { ailmentOf } from "./sql/drivers.ts"
+export { Healer } from "./sql/Healer.ts"

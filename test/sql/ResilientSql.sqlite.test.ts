@@ -149,7 +149,8 @@ describe.skipIf(!isBuiltin("node:sqlite"))("on SQLite", () => {
   it.live.each([true, false])("a ROLLBACK that fails repeats the body only if the connection is closed: %s", (fatal) =>
     Effect.gen(function* () {
       const { sql } = yield* setUp
-      const lost = new SqlError.SqlError({ reason: new SqlError.UnknownError({ cause: { fatal } }) })
+      const cause = Object.assign(new Error(), fatal ? { fatal, code: "PROTOCOL_CONNECTION_LOST" } : {})
+      const lost = new SqlError.SqlError({ reason: new SqlError.UnknownError({ cause }) })
       // As with MySQL's driver, where the failed ROLLBACK makes defects of both errors.
       const withTransaction = (work) =>
         Effect.catch(work, (error) => Effect.ensuring(Effect.die(error), Effect.die(lost)))

@@ -151,6 +151,16 @@ for (const database of [POSTGRES, MARIADB]) {
       })
     )
 
+    it.live("a demoted primary costs single statements one call", () =>
+      Effect.gen(function* () {
+        const { insert, onEveryConnection, policy } = yield* setUp(database)
+        yield* onEveryConnection(database.demote)
+        const results = yield* Effect.forEach(range(3), (id) => told(policy.protect(insert(id))))
+        expect(results).toEqual(["UnknownError", "done", "done"])
+        yield* Effect.forEach([4, 5, 6, 7], (id) => policy.protect(insert(id)), { concurrency: POOL })
+      })
+    )
+
     it.live("a write in a read-only transaction costs the pool only its own connection", () =>
       Effect.gen(function* () {
         const { insert, onEveryConnection, sql, transaction } = yield* setUp(database)

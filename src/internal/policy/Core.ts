@@ -49,6 +49,7 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
   readonly timer: Timer
   readonly reporter: Reporter
   readonly sections: ReadonlyArray<SectionName>
+  sqlAilment: Host["sqlAilment"] = undefined
   readonly gateKinds: ReadonlyArray<GateKind>
   readonly gates: ReadonlyArray<Gate>
   plan: Plan

@@ -15,6 +15,8 @@ import { CANCELLED, DEFECT, isTrouble, type Judgement, TIMED_OUT } from "../mode
 import { quotaNewsIn } from "../model/verdict/quota.ts"
 import { expireOverdue, isBlamed } from "../time/Enclosing.ts"
 import type { PlatformRequest } from "../time/PlatformRequest.ts"
+import { ailmentOf } from "../sql/drivers.ts"
+import { InTransaction } from "../sql/InTransaction.ts"
 import type { LostTime } from "../time/Stalls.ts"
 import { abandonTime } from "../time/Stopping.ts"
 import { ROUNDING } from "../time/Timer.ts"
@@ -301,6 +303,9 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
 
   private noteFailure(exit: Exit.Exit<unknown, unknown>): void {
     const { call } = this
+    // A transaction, which has a judge of its own, looks after its connection itself.
+    const ailment = call.usual === undefined ? ailmentOf(this.answer) : undefined
+    if (ailment !== undefined && InTransaction.of(call.caller) === undefined) call.host.sqlAilment = ailment
     const refusal = findCause(this.answer, isRefusal)
     if (refusal !== undefined) noteRefusalInside(call.host.identity, refusal)
     const error = this.ending === "timeout" ? timeoutIn(exit) : undefined

@@ -3,6 +3,7 @@ import type * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type { Unavailable } from "../../Errors.ts"
 import type { Identity } from "../model/refusals.ts"
+import type { Ailment } from "../sql/drivers.ts"
 import type { Reporter } from "../telemetry/Reporter.ts"
 import type { Timer } from "../time/Timer.ts"
 import type { Route } from "./Gate.ts"
@@ -16,6 +17,8 @@ export interface Host {
   readonly plan: Plan
   readonly timer: Timer
   readonly reporter: Reporter
+  /** What a statement has found wrong with its connection, until the next one has swept the pool. */
+  sqlAilment: Ailment | undefined
 }
 
 /** Where one call runs. */

@@ -4,6 +4,7 @@ import type * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import type { TimeoutConfig } from "../model/CallConfig.ts"
 import { restoring } from "../model/scopedContext.ts"
+import { sweepingFirst } from "../sql/statements.ts"
 import { CurrentEnclosing } from "../time/Enclosing.ts"
 import type { Running } from "../time/Work.ts"
 import type { Attempt } from "./Attempt.ts"
@@ -28,7 +29,7 @@ export const effectBody = {
   isEffect: true,
   start<A, E>(attempt: Attempt<A, E>, work: Effect.Effect<A, E>, prelude: Effect.Effect<void> | undefined): void {
     const { call } = attempt
-    const watched = call.transaction?.watch(work) ?? work
+    const watched = call.transaction?.watch(work) ?? (call.host.sqlAilment ? sweepingFirst(work, call.host) : work)
     const effect = prelude === undefined ? watched : Effect.andThen(prelude, watched)
     if (!call.forks) return call.resume!(onCallersFiber(attempt, effect))
     attempt.enter()

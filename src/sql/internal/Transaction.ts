@@ -7,10 +7,8 @@ import * as Option from "effect/Option"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Connection } from "effect/sql/SqlConnection"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
-import { failureOf, findCause, judgeSqlError } from "../../internal/kit.ts"
+import { ailmentOf, Healer, judgeSqlError } from "../../internal/kit.ts"
 import { stayAborted } from "./aborting.ts"
-import { ailmentOf } from "./drivers.ts"
-import { Healer } from "./Healer.ts"
 
 /**
  * Milliseconds. An interrupted transaction has as long again as its timeout to end, within these bounds. The upper one
@@ -22,7 +20,7 @@ const MOST_PATIENCE = 5000
 /** One attempt at a transaction or a savepoint. It notes how far it got, and does not give a bad connection back. */
 export class Transaction {
   stage: "opening" | "body" | "committing" | "committed" = "opening"
-  readonly sql: SqlClient
+  private readonly sql: SqlClient
   private readonly healer: Healer | undefined
   /** Known from the start of the body. */
   private connection: Connection | undefined = undefined
@@ -62,7 +60,7 @@ export class Transaction {
   private end(exit: Exit.Exit<unknown, unknown>, heals: boolean): Effect.Effect<void> | undefined {
     if (exit._tag === "Success") return void (this.stage = "committing")
     this.bodysCause = exit.cause
-    const ailment = heals ? ailmentOf(this.sql, findCause(failureOf(exit), isSqlError)) : undefined
+    const ailment = heals ? ailmentOf(Cause.squash(exit.cause)) : undefined
     return ailment && this.healer!.replace(this.connection, ailment)
   }
 

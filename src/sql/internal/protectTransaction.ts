@@ -5,6 +5,7 @@ import * as Predicate from "effect/Predicate"
 import { SqlClient } from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import {
+  ailmentOf,
   changed,
   CurrentEnclosing,
   failureOf,
@@ -26,7 +27,6 @@ import {
 import type { Classify } from "../../Options.ts"
 import type { Source } from "../../Policy.ts"
 import type { Options } from "../ResilientSql.ts"
-import { ailmentOf } from "./drivers.ts"
 import { Transaction } from "./Transaction.ts"
 
 type Body<A, E, R> = Effect.Effect<A, E, R>
@@ -90,13 +90,13 @@ const admitting = <A, E, R>(by: object, endpoint: SqlClient, work: Body<A, E, R>
 
 const judgeTransaction = (
   exit: Exit.Exit<unknown, unknown>,
-  { sql, stage }: Transaction,
+  { stage }: Transaction,
   mayRepeatBody: boolean
 ): Judgement | undefined => {
   if (exit._tag === "Success") return undefined
   const error = findCause(failureOf(exit), isSqlError)
   // The database is well, and the next attempt will have a connection that prepares its statements afresh.
-  const isStale = ailmentOf(sql, error) === "stalePlan"
+  const isStale = ailmentOf(error) === "stalePlan"
   // The body's other errors, such as "out of stock", say nothing about the database.
   const judgement = error === undefined || isStale ? judged("ignored", { retry: isStale }) : judgeSqlError(error)
   // A conflict is the server's own word that it refused the COMMIT. After any other trouble, it may have gone through.

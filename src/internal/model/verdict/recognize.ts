@@ -4,7 +4,7 @@ import { isRefusal } from "../../../Errors.ts"
 import type { Ending } from "../Ending.ts"
 import { findCause } from "./causes.ts"
 import type { Facts } from "./Facts.ts"
-import { factsOf, valueAt } from "./factsOf.ts"
+import { factsOf } from "./factsOf.ts"
 import { meaningOfStatus } from "./http.ts"
 import { FAILURE, type Judgement, REFUSED, SUCCESS, type WallClock } from "./Judgement.ts"
 import { judgeFacts, JUDGEMENTS } from "./rules.ts"
@@ -45,6 +45,3 @@ export const judgeSqlError = (error: unknown): Judgement => recognize(error, NO_
 
 /** Two transactions wanted the same rows. The database is well, and another try will probably get through. */
 export const isConflict = (error: unknown): boolean => factsOf(error).meaning === "contention"
-
-/** MySQL's driver marks an error after which the connection is closed. */
-export const isConnectionClosed = (error: unknown): boolean => valueAt(error, "reason.cause.fatal") === true

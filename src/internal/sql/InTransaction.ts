@@ -1,17 +1,13 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
-import type { Transformer } from "effect/sql/Statement"
-import { updating } from "../model/scopedContext.ts"
+import { beforeEachStatement } from "./statements.ts"
 
-// Effect's own references, by their keys, so that the core loads none of its SQL modules.
+// Effect's own reference, by its key.
 const TransactionKey = Context.Reference<Context.Key<unknown, unknown> | undefined>(
   "effect/sql/CurrentTransactionService",
   { defaultValue: () => undefined }
 )
-const StatementTransformer = Context.Reference<Transformer | undefined>("effect/sql/CurrentTransformer", {
-  defaultValue: () => undefined
-})
 
 /**
  * A call that is made inside an SQL transaction. A statement that fails or is cancelled aborts the transaction, so a
@@ -27,9 +23,6 @@ export class InTransaction {
   }
 
   watch<A, E>(work: Effect.Effect<A, E>): Effect.Effect<A, E> {
-    return updating(work, StatementTransformer, (usersOwn) => (statement, ...rest) => {
-      this.hasRunStatement = true
-      return usersOwn?.(statement, ...rest) ?? Effect.succeed(statement)
-    })
+    return beforeEachStatement(work, () => Effect.sync(() => void (this.hasRunStatement = true)))
   }
 }

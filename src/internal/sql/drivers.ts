@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Connection } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
-import { fieldOf } from "../../internal/kit.ts"
+import { fieldOf, findCause } from "../model/findCause.ts"
 
 /**
  * What an error says is wrong with its connection, which a new one would not have.
@@ -30,19 +30,23 @@ export interface Driver {
   readonly reconnects: (sql: SqlClient) => Effect.Effect<boolean>
   /** Gives a row if the connection cannot write. */
   readonly isReadOnly: string
-  readonly ailmentOf: (cause: unknown) => Ailment | undefined
   /** Whether the server has rolled the whole transaction back, and would commit each further statement by itself. */
   readonly endsTransaction?: (cause: unknown) => boolean
 }
 
 const at = (value: unknown, ...path: ReadonlyArray<string>): unknown => path.reduce(fieldOf, value)
 
-const POSTGRES_AILMENTS: Readonly<Record<string, Ailment>> = {
+const AILMENTS: Readonly<Record<string, Ailment>> = {
   "25006": "readOnly",
   "26000": "stalePlan",
   // A prepared statement keeps the types of its parameters when their columns' change. Then no operator or cast fits.
   "42804": "perhapsStale",
-  "42883": "perhapsStale"
+  "42883": "perhapsStale",
+  ER_OPTION_PREVENTS_STATEMENT: "readOnly",
+  ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION: "readOnly",
+  ER_READ_ONLY_MODE: "readOnly",
+  ER_NEED_REPREPARE: "stalePlan",
+  ER_UNKNOWN_STMT_HANDLER: "stalePlan"
 }
 
 const postgres: Driver = {
@@ -53,18 +57,7 @@ const postgres: Driver = {
       at(sql, "poolStats") as Effect.Effect<{ readonly max: number }>,
       ({ max }) => max > 1 || at(sql, "config", "maxConnections") !== undefined
     ),
-  isReadOnly: "SELECT 1 WHERE current_setting('transaction_read_only') = 'on'",
-  // "Cached plan must not change result type" shares its code with every unsupported feature, and is translated.
-  ailmentOf: (cause) =>
-    at(cause, "routine") === "RevalidateCachedQuery" ? "stalePlan" : POSTGRES_AILMENTS[String(at(cause, "code"))]
-}
-
-const MYSQL_AILMENTS: Readonly<Record<string, Ailment>> = {
-  ER_OPTION_PREVENTS_STATEMENT: "readOnly",
-  ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION: "readOnly",
-  ER_READ_ONLY_MODE: "readOnly",
-  ER_NEED_REPREPARE: "stalePlan",
-  ER_UNKNOWN_STMT_HANDLER: "stalePlan"
+  isReadOnly: "SELECT 1 WHERE current_setting('transaction_read_only') = 'on'"
 }
 
 const mysql: Driver = {
@@ -78,7 +71,6 @@ const mysql: Driver = {
   // Which of these a server has depends on its make and version.
   isReadOnly: `SHOW VARIABLES WHERE Value <> 'OFF'
     AND Variable_name IN ('read_only', 'innodb_read_only', 'tx_read_only', 'transaction_read_only')`,
-  ailmentOf: (cause) => MYSQL_AILMENTS[String(at(cause, "code"))],
   endsTransaction: (cause) => ["ER_LOCK_DEADLOCK", "ER_CHECKREAD"].includes(String(at(cause, "code")))
 }
 
@@ -86,5 +78,12 @@ const DRIVERS: Readonly<Record<string, Driver>> = { pg: postgres, mysql2: mysql 
 
 export const driverOf = (sql: SqlClient): Driver | undefined => DRIVERS[sql.driver]
 
-export const ailmentOf = (sql: SqlClient, error: SqlError | undefined): Ailment | undefined =>
-  error && driverOf(sql)?.ailmentOf(error.reason.cause)
+const isSqlError = (error: unknown): error is SqlError => at(error, "_tag") === "SqlError"
+
+/** The drivers' codes do not overlap, so it need not be known whose error it is. */
+export const ailmentOf = (error: unknown): Ailment | undefined => {
+  const cause = at(findCause(error, isSqlError), "reason", "cause")
+  if (cause === undefined) return undefined
+  // "Cached plan must not change result type" shares its code with every unsupported feature, and is translated.
+  return at(cause, "routine") === "RevalidateCachedQuery" ? "stalePlan" : AILMENTS[String(at(cause, "code"))]
+}
