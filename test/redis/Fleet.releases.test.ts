@@ -11,9 +11,13 @@ const options = {
   circuitBreaker: { window: { calls: 4 } }
 }
 
-const fleetWith = (commit: string) => async (test: TestContext) => {
+const importRelease = (test: TestContext, commit: string) => {
   test.skip(lacksHistory, "the git history is missing")
-  const earlier = await importCommit(commit)
+  return importCommit(commit)
+}
+
+const fleetWith = (commit: string) => async (test: TestContext) => {
+  const earlier = await importRelease(test, commit)
   const world = await setUpWorld(test)
   const old = await world.play(world.fleet(2, options, earlier))
   const recent = await world.play(Effect.tap(world.fleet(2, options), Effect.sleep(1000)))
@@ -92,6 +96,10 @@ describeRedis.each(Object.entries(RELEASES))("a fleet with release %s in it", (_
     await after(600, old[0]!.circuit.forceClosed)
     test.expect(circuitsOf(all).map(({ forced }) => forced)).toEqual(times(4, () => true))
   })
+})
+
+describeRedis("a fleet with release 0.1.0 in it", () => {
+  const mixedFleet = fleetWith(RELEASES["0.1.0"])
 
   it("keeps its shares without Redis, since 0.1.0 would not shrink", async (test) => {
     const { after, all, network, old } = await mixedFleet(test)
@@ -102,6 +110,7 @@ describeRedis.each(Object.entries(RELEASES))("a fleet with release %s in it", (_
   })
 
   it("forgets the usage of an instance that 0.1.0 removed", async (test) => {
+    const earlier = await importRelease(test, RELEASES["0.1.0"])
     const { join, play, stored } = await setUpWorld(test)
     const scope = Scope.makeUnsafe()
     await play(join(options, earlier))
