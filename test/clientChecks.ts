@@ -2,6 +2,7 @@
 // It is outside `clients/`, where "effect" would be the older one that Prisma installs.
 import assert from "node:assert/strict"
 import { Duration, Effect, Option, References, type Scope } from "effect"
+import { ResilientClient } from "../src/http/index.ts"
 import { CircuitOpen, Fallback, findRefusal, Policy } from "../src/index.ts"
 import { judge } from "../src/internal/model/verdict/judge.ts"
 
@@ -29,7 +30,7 @@ export const WAIT = 150
 
 export const refusal = () => new CircuitOpen({ policy: "inner", retryAfter: Duration.seconds(1) })
 
-export const run = <A, E>(effect: Effect.Effect<A, E, Scope.Scope>) =>
+const run = <A, E>(effect: Effect.Effect<A, E, Scope.Scope>) =>
   Effect.runPromise(effect.pipe(Effect.scoped, Effect.provideService(References.MinimumLogLevel, "None")))
 
 const NO_RULES = {
@@ -79,6 +80,15 @@ export const checkFlood = (call: Call) =>
         const seen = [circuitBreaker.state, totals.attempts, totals.calls.ignored]
         assert.deepEqual(seen, ["Closed", calls, calls], `it was counted or repeated: ${chainOf(result)}`)
       }
+    })
+  )
+
+/** Gives a `fetch` under a policy that makes three attempts. */
+export const withFetch = (use: (fetch: typeof globalThis.fetch) => Promise<void>) =>
+  run(
+    Effect.gen(function* () {
+      const fetch = yield* ResilientClient.makeFetch(yield* Policy.make("p", { retry: {}, timeout: "20 seconds" }))
+      yield* Effect.promise(() => use(fetch))
     })
   )
 

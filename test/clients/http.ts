@@ -1,10 +1,12 @@
 // HTTP clients and SDKs, against mocks.
+import assert from "node:assert/strict"
 import type { RequestListener } from "node:http"
 import { describe, it, type TestContext } from "node:test"
 import { GetObjectCommand } from "@aws-sdk/client-s3"
+import Stripe from "stripe"
 import { generateText, streamText } from "ai"
-import { abortAfter, check, checkFlood, type Expected, refusal, WAIT } from "../clientChecks.ts"
-import { anthropic, CLIENTS, google, openai, s3, vercelModel } from "./httpClients.ts"
+import { abortAfter, check, checkFlood, type Expected, refusal, WAIT, withFetch } from "../clientChecks.ts"
+import { anthropic, CLIENTS, google, openai, s3, stripeAt, vercelModel } from "./httpClients.ts"
 import { closedPort, serve } from "./servers.ts"
 
 const json =
@@ -45,8 +47,9 @@ for (const [name, { call, lacks }] of Object.entries(CLIENTS)) {
 
     for (const [title, status, expected] of STATUSES) {
       test(title, async (t) => {
-        const { url } = await serve(t, problem(name, status))
+        const { requests, url } = await serve(t, problem(name, status))
         await check(() => call({ url }), expected)
+        assert.equal(requests(), expected === "answer" ? 1 : 2, "the client's own retries are not off")
       })
     }
     test("a flood of bad input", async (t) => {
@@ -214,4 +217,20 @@ describe("a stream that opens with an error event", () => {
 it("Vercel AI, once its own retries have run out", async (t) => {
   const { url } = await serve(t, problem("Vercel AI", 503, { "retry-after-ms": "1" }))
   await check(() => generateText({ model: vercelModel({ url }), prompt: "hi", maxRetries: 1 }), "outage")
+})
+
+describe("an SDK with its own retries on does not repeat what makeFetch has given up on", () => {
+  const clients: Readonly<Record<string, (url: string, fetch: typeof globalThis.fetch) => Promise<unknown>>> = {
+    OpenAI: (url, fetch) => openai({ url }).withOptions({ fetch, maxRetries: 2 }).models.retrieve("m"),
+    Anthropic: (url, fetch) => anthropic({ url }).withOptions({ fetch, maxRetries: 2 }).models.retrieve("m"),
+    Stripe: (url, fetch) =>
+      stripeAt(url, { httpClient: Stripe.createFetchHttpClient(fetch), maxNetworkRetries: 2 }).customers.retrieve("c")
+  }
+  for (const [name, call] of Object.entries(clients)) {
+    it(name, async (t) => {
+      const { requests, url } = await serve(t, problem(name, 500))
+      await withFetch((fetch) => assert.rejects(call(url, fetch)))
+      assert.equal(requests(), 3)
+    })
+  }
 })

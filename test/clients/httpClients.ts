@@ -70,12 +70,17 @@ export const vercelModel = (setup: Setup) =>
   createOpenAI({ apiKey: "dummy", baseURL: setup.url, fetch: fetchOf(setup) }).chat("m")
 export const s3 = (setup: Setup) => new S3Client({ ...aws(setup), forcePathStyle: true })
 
-const stripe = (httpClient: (setup: Setup) => Stripe.HttpClient) => (setup: Setup) =>
+export const stripeAt = (url: string, options: Stripe.StripeConfig) =>
   new Stripe("sk_test_dummy", {
     host: "127.0.0.1",
-    port: new URL(setup.url).port,
+    port: new URL(url).port,
     protocol: "http",
     telemetry: false,
+    ...options
+  })
+
+const stripe = (httpClient: (setup: Setup) => Stripe.HttpClient) => (setup: Setup) =>
+  stripeAt(setup.url, {
     maxNetworkRetries: 0,
     timeout: setup.timeout,
     httpClient: httpClient(setup)

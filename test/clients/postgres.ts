@@ -1,4 +1,5 @@
 // The drivers for PostgreSQL and the wrappers around them, against a real server.
+import assert from "node:assert/strict"
 import { after, before, describe, it } from "node:test"
 import { PrismaPg } from "@prisma/adapter-pg"
 import { sql as drizzleSql } from "drizzle-orm"
@@ -128,12 +129,35 @@ describe("PostgreSQL", () => {
     })
   }
 
-  const isRunning = (query: string) =>
+  /** Whether the server shows the query as running, or as not running, within so many polls. */
+  const isSeen = (query: string, isActive: boolean, polls: number) =>
     withPool({ port }, async (pool) => {
-      for (let polls = 0; polls < 1000; polls++) {
-        if ((await pool.query("select from pg_stat_activity where query = $1", [query])).rowCount) return
+      for (let poll = 0; poll < polls; poll++) {
+        const { rowCount } = await pool.query(
+          "select from pg_stat_activity, pg_sleep(0.01) where state = 'active' and query = $1",
+          [query]
+        )
+        if (rowCount === Number(isActive)) return true
       }
+      return false
     })
+  const isRunning = (query: string) => isSeen(query, true, 1000)
+
+  it("Kysely stops an aborted query only if it is told to", async () => {
+    for (const [inflightQueryAbortStrategy, runsOn] of [
+      ["ignore query", true],
+      ["cancel query", false]
+    ] as const) {
+      const query = `select pg_sleep(30), '${inflightQueryAbortStrategy}'`
+      await withPool({ port }, async (pool) => {
+        const options = { signal: abortAfter(isRunning(query)), inflightQueryAbortStrategy }
+        await assert.rejects(
+          kyselySql.raw(query).execute(new Kysely({ dialect: new PostgresDialect({ pool }) }), options)
+        )
+        assert.equal(await isSeen(query, false, runsOn ? 20 : 1000), !runsOn)
+      })
+    }
+  })
 
   describe("Prisma's models", () => {
     const cases: Readonly<Record<string, (prisma: PrismaClient) => PromiseLike<unknown>>> = {
@@ -155,9 +179,11 @@ describe("PostgreSQL", () => {
       check(() => withPrisma({ port, user: "crowd" }, ({ item }) => item.findMany()), "outage"))
   })
 
-  describe("node-postgres: input that breaks the protocol", () => {
+  describe("node-postgres: input that cannot be sent", () => {
     it("too few values", () =>
       checkFlood(() => withPool({ port }, (pool) => pool.query("select $1::int, $2::int", [1]))))
+    it("a value that is not JSON", () =>
+      checkFlood(() => withPool({ port }, (pool) => pool.query("select $1", [{ id: 1n }]))))
     it("a zero byte", () => checkFlood(() => withPool({ port }, (pool) => pool.query("select '\0'"))))
   })
 })

@@ -59,6 +59,9 @@ describe("Redis", () => {
     await server.stop()
   })
 
+  it("node-redis: a value that it will not send", () =>
+    checkFlood(() => CLIENTS["node-redis"]({ port }, ["SET", "key", {} as never])))
+
   for (const [name, call] of Object.entries(CLIENTS)) {
     describe(name, () => {
       for (const [title, command, expected] of COMMANDS) it(title, () => check(() => call({ port }, command), expected))

@@ -19,9 +19,13 @@ export const listen = async (test: TestContext, server: Server) => {
 
 /** `reply` is called once a whole request is in. */
 export const serve = async (test: TestContext, reply: RequestListener) => {
-  const server = createHttpServer((request, response) => request.resume().on("end", () => reply(request, response)))
+  let requests = 0
+  const server = createHttpServer((request, response) => {
+    requests++
+    request.resume().on("end", () => reply(request, response))
+  })
   const reached = once(server, "request")
-  return { url: `http://127.0.0.1:${await listen(test, server)}`, reached }
+  return { url: `http://127.0.0.1:${await listen(test, server)}`, reached, requests: () => requests }
 }
 
 /** Passes bytes on to a real server, until the client sends the word. Then it resets the connection, or falls silent. */

@@ -17,6 +17,8 @@ export const SQLSTATE: Codes = {
   failed: /^(08(?!P01)...|5[37]...|580.0|XX00[12]|F0...|40003)$/
 }
 
+const SEVERITY: Codes = { failed: /^(FATAL|PANIC)$/ }
+
 /** By `errno`, since mysql2 has no name for some of MariaDB's. */
 const MYSQL: Codes = {
   // A packet that is too large also closes the connection.
@@ -26,8 +28,8 @@ const MYSQL: Codes = {
   forbidden: /^(1044|1142|1143)$/,
   full: /^(1040|1203|1226)$/,
   timeout: /^(1969|3024)$/,
-  // A full disk, a shutdown, read-only, offline
-  down: /^(1021|1053|1290|1836|3032)$/,
+  // A full disk, a shutdown, a blocked host, read-only, offline
+  down: /^(1021|1053|1129|1290|1836|3032)$/,
   // Out of memory, room or threads, and a statement or connection that was killed
   failed: /^(1037|1041|1114|1135|1317|1927)$/
 }
@@ -73,7 +75,7 @@ const MESSAGES: Codes = {
     /^(Connection terminated unexpectedly|Client has encountered a connection error|Connection is closed\.|Socket closed unexpectedly|Can't add new command when connection is in closed)/,
   aborted: /^(The command was aborted$|Command aborted while waiting)/,
   contention: /^One \(or more\) of the watched keys/,
-  answer: /^Bind parameters must /
+  answer: /^(Bind parameters must |"arguments\[\d+\]" must be of type)/
 }
 
 const PRISMA: Codes = {
@@ -84,6 +86,16 @@ const PRISMA: Codes = {
   timeout: /^P(1002|1008|2028)$/,
   down: /^P10(01|11)$/,
   failed: /^P1017$/
+}
+
+const PRISMA_ADAPTER: Codes = {
+  duplicate: /^UniqueConstraintViolation$/,
+  contention: /^TransactionWriteConflict$/,
+  unauthorized: /^AuthenticationFailed$/,
+  full: /^TooManyConnections$/,
+  timeout: /^SocketTimeout$/,
+  down: /^(DatabaseNotReachable|TlsConnectionError)$/,
+  failed: /^ConnectionClosed$/
 }
 
 /** One row for each pattern, for errors that have nothing but their message. */
@@ -97,7 +109,7 @@ export const DATA: ReadonlyArray<Shape> = [
     codes: {
       message: { aborted: /^canceling statement due to user request$/ },
       code: SQLSTATE,
-      severity: { failed: /^(FATAL|PANIC)$/ }
+      severity: SEVERITY
     },
     means: "answer"
   },
@@ -136,8 +148,10 @@ export const DATA: ReadonlyArray<Shape> = [
   {
     has: { name: "DriverAdapterError" },
     codes: {
-      "cause.kind": { unreachable: /^DatabaseNotReachable$/, timeout: /^SocketTimeout$/, failed: /^ConnectionClosed$/ },
-      "cause.originalCode": SQLSTATE
+      "cause.kind": PRISMA_ADAPTER,
+      "cause.originalCode": SQLSTATE,
+      "cause.code": MYSQL,
+      "cause.severity": SEVERITY
     },
     means: "answer"
   },

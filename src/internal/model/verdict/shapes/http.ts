@@ -66,7 +66,7 @@ export const HTTP: ReadonlyArray<Shape> = [
   { has: { message: "Request was aborted." }, means: "aborted" },
   { has: { message: "Connection error." }, means: "failed" },
   { has: { headers: { get: true }, message: true }, at: { status: "status", headers: "headers", body: "error" } },
-  // Google GenAI
+  // Google GenAI. Its own timeout is a bare `AbortError`, so no row can tell it from the caller's.
   { has: { name: "ApiError", message: /^([{[]|got status)/ }, at: { status: "status", body: "message" } },
   // Vercel's AI SDK
   { has: { name: "AI_APICallError" }, at: { status: "statusCode", headers: "responseHeaders", body: "responseBody" } },

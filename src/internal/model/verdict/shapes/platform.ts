@@ -11,6 +11,10 @@ const BAD_CERTIFICATE =
 const BAD_TLS =
   /wrong version number|packet length too long|alert (bad certificate|certificate|unknown ca|protocol version)/
 
+/** A header, or a value for `JSON.stringify`. */
+const CANNOT_BE_ENCODED =
+  /^(Headers\.\w+: |Cannot convert argument to a ByteString|Do not know how to serialize a BigInt|Converting circular structure)/
+
 /** When a name has several addresses, Node tries each and gives one error for all. */
 const noneConnected = (errors: ReadonlyArray<unknown>): boolean =>
   errors.length > 0 && errors.every((each) => fieldOf(each, "syscall") === "connect")
@@ -38,12 +42,12 @@ export const ANY_ERROR: ReadonlyArray<Shape> = [
   { has: { code: /^E(HOST|NET)UNREACH$/ }, means: "down" },
   { has: { code: /^(ECONNRESET|ECONNABORTED|EPIPE|UND_ERR_SOCKET|ERR_NETWORK)$/ }, means: "failed" },
   { has: { code: /^(ETIMEDOUT|UND_ERR_(HEADERS|BODY)_TIMEOUT)$/ }, means: "timeout" },
-  // A URL or a header that the client would not send
+  // Input that the client would not send
   {
-    has: { code: /^(ERR_(INVALID_(URL|CHAR|HTTP_TOKEN)|UNESCAPED_CHARACTERS)|UND_ERR_INVALID_ARG)$/ },
+    has: { code: /^(ERR_(INVALID_(URL|CHAR|HTTP_TOKEN|ARG_TYPE)|UNESCAPED_CHARACTERS)|UND_ERR_INVALID_ARG)$/ },
     means: "answer"
   },
-  { has: { name: "TypeError", message: /^(Headers\.\w+: |Cannot convert argument to a ByteString)/ }, means: "answer" },
+  { has: { name: "TypeError", message: CANNOT_BE_ENCODED }, means: "answer" },
   { has: { name: "TypeError", message: /^(fetch failed|terminated|Failed to fetch|Load failed)$/ }, means: "failed" },
   { has: { name: "TimeoutError" }, means: "timeout" },
   { has: { name: "AbortError" }, means: "aborted" },
