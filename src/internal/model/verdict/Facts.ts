@@ -62,7 +62,7 @@ export interface Facts {
   readonly seemsUndone?: boolean | undefined
 }
 
-/** A field must equal a string, match a pattern, exist (`true`), pass a function, or have these fields in turn. */
+/** A field must be there, and equal a string, match a pattern, pass a function or have these fields. `true` asks no more. */
 export type Test = string | RegExp | true | ((value: never) => boolean) | { readonly [field: string]: Test }
 
 /** A dotted path from the error, or a function of it. */

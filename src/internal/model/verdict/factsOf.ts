@@ -10,13 +10,41 @@ import { HTTP } from "./shapes/http.ts"
 import { ANY_ERROR } from "./shapes/platform.ts"
 import { RPC } from "./shapes/rpc.ts"
 
-const CLIENTS: ReadonlyArray<Shape> = [...EFFECT, ...HTTP, ...RPC, ...DATA]
+/** A message can be as long as the input that it quotes, and the part that tells comes first. */
+const LONGEST_CODE = 300
+
+const matches = (value: unknown, pattern: RegExp): boolean =>
+  typeof value === "string"
+    ? pattern.test(value.slice(0, LONGEST_CODE))
+    : typeof value === "number" && pattern.test(`${value}`)
+
+/** Every failure is put to every row, so a test is made into a function once. */
+const compile = (test: Test): ((value: unknown) => boolean) => {
+  if (typeof test === "string") return (value) => value === test
+  if (typeof test === "boolean") return () => true
+  if (typeof test === "function") return (value) => valueAt(value, test) === true
+  if (test instanceof RegExp) return (value) => matches(value, test)
+  const fields = Object.entries(test).map(([name, each]) => ({ name, passes: compile(each) }))
+  return (value) => {
+    for (const { name, passes } of fields) {
+      const field = fieldOf(value, name)
+      if (field === undefined || field === null || !passes(field)) return false
+    }
+    return true
+  }
+}
+
+/** Gives the first of these shapes that an error has. */
+const finderOf = (shapes: ReadonlyArray<Shape>): ((error: object) => Shape | undefined) => {
+  const rows = shapes.map((shape) => ({ shape, fits: compile(shape.has) }))
+  return (error) => rows.find(({ fits }) => fits(error))?.shape
+}
+
+const clientsShapeOf = /* @__PURE__ */ finderOf([...EFFECT, ...HTTP, ...RPC, ...DATA])
+const generalShapeOf = /* @__PURE__ */ finderOf(ANY_ERROR)
 
 /** For an error of no known client. A client's own `isRetryable` misleads: Effect's is false for an SQL outage. */
 const USERS_OWN: Shape = { has: true, at: { retry: "isRetryable" } }
-
-/** A message can be as long as the input that it quotes, and the part that tells comes first. */
-const LONGEST_CODE = 300
 
 /**
  * The innermost error that has a meaning knows best, since wrappers are vague: "Connection error." is given for an outage,
@@ -24,25 +52,32 @@ const LONGEST_CODE = 300
  */
 export const factsOf = (error: unknown, depth = 0): Facts => {
   if (typeof error !== "object" || error === null || depth === DEEPEST_CAUSE) return {}
-  const fits = ({ has }: Shape): boolean => passes(error, has)
-  const shape = CLIENTS.find(fits) ?? USERS_OWN
+  const shape = clientsShapeOf(error) ?? USERS_OWN
   const told = read(error, shape)
   if (told.status !== undefined) return told
-  const general = told.meaning === undefined ? ANY_ERROR.find(fits) : undefined
+  const general = told.meaning === undefined ? generalShapeOf(error) : undefined
   const { meaning, status } = general === undefined ? told : read(error, general)
   const inner = shape.inside === false ? {} : factsOf(valueAt(error, shape.inside ?? causeOf), depth + 1)
   // A client that times out aborts its own request, so an abort inside is how it ended and not why.
   const isOutdone = (inner.meaning ?? inner.status) !== undefined && !(inner.meaning === "aborted" && meaning)
-  return { ...inner, ...told, ...(isOutdone ? { meaning: inner.meaning, status: inner.status } : { meaning, status }) }
+  return {
+    meaning: isOutdone ? inner.meaning : meaning,
+    status: isOutdone ? inner.status : status,
+    headers: told.headers ?? inner.headers,
+    body: told.body ?? inner.body,
+    request: told.request ?? inner.request,
+    wait: told.wait ?? inner.wait,
+    retry: told.retry ?? inner.retry,
+    seemsUndone: told.seemsUndone ?? inner.seemsUndone
+  }
 }
 
-/** Gives only the facts that are there. */
-const read = (error: object, { at = {}, codes = {}, means, seemsUndone }: Shape): Facts => {
+const read = (error: object, { at = {}, codes, means, seemsUndone }: Shape): Facts => {
   const status = statusIn(valueAt(error, at.status))
   const wait = valueAt(error, at.wait ?? ownWait)
   const retry = valueAt(error, at.retry)
-  const facts: Facts = {
-    meaning: meaningOfCode(error, codes) ?? (status === undefined ? means : undefined),
+  return {
+    meaning: (codes && meaningOfCode(error, codes)) ?? (status === undefined ? means : undefined),
     status,
     headers: valueAt(valueAt(error, at.headers), headersOf) as Headers | undefined,
     body: valueAt(error, at.body),
@@ -51,7 +86,6 @@ const read = (error: object, { at = {}, codes = {}, means, seemsUndone }: Shape)
     retry: Predicate.isBoolean(retry) ? retry : undefined,
     seemsUndone
   }
-  return Record.filter(facts as Record<string, unknown>, Predicate.isNotUndefined)
 }
 
 /** An error that comes with a 200 is about something else, such as a body that broke off. */
@@ -66,28 +100,17 @@ const ownWait = (error: object): number | undefined => {
 export const meaningOfCode = (error: object, codes: NonNullable<Shape["codes"]>): Meaning | undefined => {
   for (const [path, patterns] of Object.entries(codes)) {
     const code = valueAt(error, path)
-    const found = Object.entries(patterns).find(([, pattern]) => passes(code, pattern))
+    const found = Object.entries(patterns).find(([, pattern]) => matches(code, pattern))
     if (found !== undefined) return found[0] as Meaning
   }
   return undefined
 }
 
-const passes = (value: unknown, test: Test): boolean => {
-  if (value === undefined || value === null) return false
-  if (typeof test === "string") return value === test
-  if (typeof test === "boolean") return true
-  if (typeof test === "function") return valueAt(value, test) === true
-  if (test instanceof RegExp) {
-    return (typeof value === "string" || typeof value === "number") && test.test(`${value}`.slice(0, LONGEST_CODE))
-  }
-  for (const field in test) if (!passes(fieldOf(value, field), test[field]!)) return false
-  return true
-}
-
 export const valueAt = (value: unknown, place: Place | undefined): unknown => {
   if (value === undefined || place === undefined) return undefined
   try {
-    return typeof place === "string" ? place.split(".").reduce<unknown>(fieldOf, value) : place(value as never)
+    if (typeof place === "function") return place(value as never)
+    return place.includes(".") ? place.split(".").reduce<unknown>(fieldOf, value) : fieldOf(value, place)
   } catch {
     return undefined
   }

@@ -14,6 +14,7 @@ export const NO_CLOCK: WallClock = { currentTimeMillisUnsafe: () => 0 }
 
 /** Gives nothing for an error that does not say what it means. */
 export const recognize = (error: unknown, clock: WallClock): Judgement | undefined => {
+  if (typeof error !== "object") return undefined
   const refusal = findCause(error, isRefusal)
   const facts = factsOf(refusal ?? error)
   return refusal === undefined ? judgeFacts(facts, clock) : { ...REFUSED, retryAfter: facts.wait ?? 0 }

@@ -48,7 +48,8 @@ export const judgeFacts = (facts: Facts, clock: WallClock): Judgement | undefine
   const body = factsInBody(facts.body)
   const status = facts.status ?? body.status
   const mayBeQuota = status === 403 || status === 429 || facts.meaning === "throttled"
-  const asked = retryAfterIn(headers, clock) || body.wait || (mayBeQuota ? untilQuotaIsBack(headers, clock) : 0)
+  const asked =
+    (facts.headers && retryAfterIn(headers, clock)) || body.wait || (mayBeQuota ? untilQuotaIsBack(headers, clock) : 0)
   // GitHub, for one, says 403 where others say 429. It is known by the wait that comes with it.
   const byStatus = status === undefined ? undefined : meaningOfStatus(status === 403 && asked > 0 ? 429 : status)
   const meaning = body.meaning ?? facts.meaning ?? byStatus ?? impliedBy(facts)
