@@ -44,28 +44,21 @@ export const measure = async (transport: keyof typeof transports, size: number, 
   return paired(slices(bare), slices(ResilientClient.make(await keep(Policy.make("bench", sections)), bare)))
 }
 
-/** The same for `makeFetch`, against the platform's `fetch` with no Effect around it. */
-export const measureFetch = async (streaming: boolean, size: number, url: string) => {
-  const slices = (send: typeof fetch) => slicesOf(promiseLoop(async () => (await send(`${url}/${size}`)).arrayBuffer()))
-  const policy = await keep(Policy.make("bench", sections))
-  return paired(slices(fetch), slices(await keep(ResilientClient.makeFetch(policy, { streaming }))))
+const FETCH_TARGET = 0.75
+
+const fetches = {
+  makeFetch: { streaming: true, platform: fetch },
+  "makeFetch, streaming: false": { streaming: false, platform: fetch },
+  // It then has to read each body itself, as it does outside Node.
+  "makeFetch, over a wrapped fetch": { streaming: true, platform: ((...given) => fetch(...given)) as typeof fetch }
 }
 
-/** The least that a `fetch` which streams under a policy must do: be abortable, and see its body end. */
-export const measureFetchFloor = (size: number, url: string) => {
-  const slices = (send: (url: string) => Promise<Response>) =>
-    slicesOf(promiseLoop(async () => (await send(`${url}/${size}`)).arrayBuffer()))
-  const watching = async (url: string) => {
-    const response = await fetch(url, { signal: new AbortController().signal })
-    const reader = response.body!.getReader()
-    const pull = async (controller: ReadableStreamDefaultController) => {
-      const { done, value } = await reader.read()
-      if (done) controller.close()
-      else controller.enqueue(value)
-    }
-    return new Response(new ReadableStream({ pull }, { highWaterMark: 0 }), response)
-  }
-  return paired(slices(fetch), slices(watching))
+/** The same for `makeFetch`, against the platform's `fetch` with no Effect around it. */
+export const measureFetch = async (name: keyof typeof fetches, size: number, url: string) => {
+  const slices = (send: typeof fetch) => slicesOf(promiseLoop(async () => (await send(`${url}/${size}`)).arrayBuffer()))
+  const { platform, streaming } = fetches[name]
+  const made = ResilientClient.makeFetch(await keep(Policy.make("bench", sections)), { streaming })
+  return paired(slices(fetch), slices(await keep(Effect.provideService(made, FetchHttpClient.Fetch, platform))))
 }
 
 /** The most that each timeout came late, in milliseconds, against a server that accepts and then does nothing. */
@@ -100,15 +93,11 @@ export const report = async () => {
         rows.push([transport, label, whole(base), whole(other), against(ratio, TARGET)])
       }
     }
-    for (const streaming of [true, false]) {
+    for (const name of Record.keys(fetches)) {
       for (const [label, size] of Object.entries(sizes)) {
-        const { base, other, ratio } = await isolated<Paired>(import.meta.url, "measureFetch", streaming, size, url)
-        rows.push([`makeFetch, streaming: ${streaming}`, label, whole(base), whole(other), against(ratio, TARGET)])
+        const { base, other, ratio } = await isolated<Paired>(import.meta.url, "measureFetch", name, size, url)
+        rows.push([name, label, whole(base), whole(other), against(ratio, FETCH_TARGET)])
       }
-    }
-    for (const [label, size] of Object.entries(sizes)) {
-      const { base, other, ratio } = await isolated<Paired>(import.meta.url, "measureFetchFloor", size, url)
-      rows.push(["a second Response, with no policy (the floor)", label, whole(base), whole(other), against(ratio)])
     }
     table(
       `Requests a second from ${CALLERS} callers, through deadline, retry, breaker, bulkhead and timeout`,

@@ -128,6 +128,23 @@ describe.each(routes)("streaming with $name", ({ connect, serve }) => {
     })
   )
 
+  it.live("lets a reader make a waiting call while its body holds the only slot", () =>
+    Effect.gen(function* () {
+      const { client, policy } = yield* setUp(stall)
+      const call = policy.protect(Effect.succeed("done"), { wait: true })
+      const { stream } = yield* client.get("/")
+      expect(yield* call).toBe("done")
+      expect(
+        yield* Stream.runCollect(
+          Stream.take(
+            Stream.mapEffect(stream, () => call),
+            1
+          )
+        )
+      ).toEqual(["done"])
+    })
+  )
+
   it.live("passes on the caller's deadline, but not the policy's, which ends with the head", () =>
     Effect.gen(function* () {
       const { client, requests } = yield* setUp(chunked(204, ""))

@@ -30,7 +30,7 @@ export class Incoming {
   readonly head: HttpClientResponse
   readonly exchange: Exchange
   private readonly trip: Trip
-  private readonly attempt: OpenEndedAttempt
+  readonly attempt: OpenEndedAttempt
   private readonly progress: Progress
   private readonly patience: Patience
   private readonly bill: Bill | undefined
