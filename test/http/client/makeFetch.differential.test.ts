@@ -64,7 +64,10 @@ const argumentsFor = (seed: number, base: string) => {
     0.15
   )
   const kind = seldom(undefined, Object.keys(BODIES), /^(GET|HEAD|undefined)$/.test(String(method)) ? 0.05 : 0.85)
-  const [body, changeBody] = kind === undefined ? [] : BODIES[kind]!()
+  // Node reads a form again when it follows a redirect, and Node 20 loses bytes there.
+  const isRedirected = responseFor(seed).redirects.length > 0
+  const [body, changeBody] =
+    kind === undefined ? [] : BODIES[isRedirected && /buffer|view/i.test(kind) ? "blob" : kind]!()
   const pairs = seldom(
     [],
     [
@@ -114,7 +117,8 @@ const argumentsFor = (seed: number, base: string) => {
     { mode: "no-cors" },
     { referrer: "http://a.test/page", referrerPolicy: "unsafe-url" },
     { integrity: "sha256-AAAA" },
-    { signal: AbortSignal.abort("early") },
+    // Node has an unhandled rejection of its own for a form that is aborted.
+    { signal: kind === "form" ? null : AbortSignal.abort("early") },
     { signal: new AbortController().signal },
     { signal: null },
     { signal: "no" }
@@ -137,8 +141,7 @@ const argumentsFor = (seed: number, base: string) => {
     () => [url, new Request(`${base}/0`, init)]
   ])
   const change = () => {
-    // Node itself reads a form again when it follows a redirect.
-    if (kind !== "form" || responseFor(seed).redirects.length === 0) changeBody?.()
+    if (kind !== "form" || !isRedirected) changeBody?.()
     if (headers instanceof Headers) headers.set("x-late", "1")
     else if (Array.isArray(headers)) headers.push(["x-late", "1"])
     else headers["x-late"] = "1"

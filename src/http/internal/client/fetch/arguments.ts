@@ -96,7 +96,13 @@ export class Arguments {
     signal: AbortSignal | undefined
   ): RequestInit {
     const init: RequestInit = { ...this.init, method, signal: signal ?? null }
-    if (body._tag === "Raw") Object.assign(init, HALF_DUPLEX, { body: body.body })
+    if (body._tag === "Raw") {
+      // Node 20 loses bytes at a redirect, which it would not have done to the text in a `Request`.
+      const isTakenOut = body.body instanceof Uint8Array && (this.init.body ?? null) === null
+      Object.assign(init, HALF_DUPLEX, {
+        body: isTakenOut ? new Blob([body.body as Uint8Array<ArrayBuffer>]) : body.body
+      })
+    }
     if (headers === this.headers && init.headers === undefined && !this.original) return init
     // The platform's own list keeps the order and the case that the caller wrote.
     const sent = new globalThis.Headers(this.checked.headers)

@@ -63,12 +63,15 @@ export const protectFetch = (policy: Any, context: Context.Context<never>, optio
 const responseOf = (received: Received, exchange: Exchange, signal: AbortSignal | undefined): Response => {
   if (!(received instanceof Reply)) return originalOf(received)
   const original = originalOf(received.head)
+  // A response with no URL was made by hand, perhaps of chunks that are used again. A failure may be with a listener.
+  const ownsChunks = original.url !== "" && original.ok
   if (!(received instanceof Whole)) {
     const reader = (received as Streamed<Reader>).source
     if (signal !== undefined) reader.filler.stopOn(signal)
-    return withBody(original, readableOf({ take: reader.filler.take, stop: () => reader.filler.stop() }, signal))
+    const source = { take: reader.filler.take, ownsChunks, stop: () => reader.filler.stop() }
+    return withBody(original, readableOf(source, signal))
   }
-  const body = original.body && readableOf(holding(received.bytes), signal)
+  const body = original.body && readableOf(holding(received.bytes, ownsChunks), signal)
   if (!isGivenUp(received, exchange)) return body === null ? original : withBody(original, body)
   const headers = new Headers(original.headers)
   for (const name of DO_NOT_RETRY) headers.set(name, "false")
@@ -89,16 +92,17 @@ const brokenOff = (cause: Cause.Cause<unknown>, signal: AbortSignal | undefined)
   if (!isHttpClientError(error) || error.reason._tag !== "DecodeError" || error.cause instanceof BodyTooLarge) {
     throw reasonOf(cause)
   }
-  const source = { take: Effect.failCause(cause), stop: constVoid }
+  const source = { take: Effect.failCause(cause), ownsChunks: false, stop: constVoid }
   return withBody(originalOf(error.reason.response), readableOf(source, signal))
 }
 
 const originalOf = (head: Received): Response => Option.getOrThrow(HttpClientResponse.toWeb(head))
 
-const holding = (bytes: ArrayBuffer): Source => {
+const holding = (bytes: ArrayBuffer, ownsChunks: boolean): Source => {
   const chunks = [new Uint8Array(bytes)]
   return {
     take: Effect.suspend(() => (chunks.length > 0 ? Effect.succeed(chunks.pop()!) : Cause.done())),
+    ownsChunks,
     stop: constVoid
   }
 }

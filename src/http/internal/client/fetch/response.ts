@@ -8,6 +8,8 @@ import * as Pull from "effect/Pull"
 /** Where a body's chunks come from. */
 export interface Source {
   readonly take: Pull.Pull<Uint8Array, unknown>
+  /** Whether nobody else has the chunks. A byte stream takes their buffers away, so it is given copies of any others. */
+  readonly ownsChunks: boolean
   stop(): void
 }
 
@@ -36,9 +38,12 @@ export const readableOf = (source: Source, signal: AbortSignal | undefined): Rea
     if (isCancelled) return
     if (signal?.aborted) controller.error(signal.reason)
     else if (Exit.isSuccess(exit)) {
-      // A byte stream refuses an empty chunk, and takes away the buffer of any other.
+      // A byte stream refuses an empty chunk.
       if (exit.value.length === 0) return pull(controller)
-      controller.enqueue(new Uint8Array(exit.value))
+      const isWholeBuffer = exit.value.length === exit.value.buffer.byteLength
+      controller.enqueue(
+        source.ownsChunks && isWholeBuffer ? (exit.value as Uint8Array<ArrayBuffer>) : new Uint8Array(exit.value)
+      )
     } else if (!Pull.isDoneCause(exit.cause)) controller.error(reasonOf(exit.cause))
     else {
       controller.close()
