@@ -95,6 +95,13 @@ export interface RecentCalls {
   readonly lastError: string | undefined
 }
 
+/** Up to five tenants in each list, the highest first. The counts halve every 10 s, and on a busy policy are estimates. */
+export interface TenantsState {
+  /** By the calls that they made, refused ones included. */
+  readonly busiest: ReadonlyArray<{ readonly id: string; readonly calls: number }>
+  readonly refused: ReadonlyArray<{ readonly id: string; readonly refusals: number }>
+}
+
 /** A policy's state at one moment, as plain data. */
 export type Snapshot<S extends Section = Exclude<Section, keyof SectionStates>> = {
   readonly name: string
@@ -107,5 +114,7 @@ export type Snapshot<S extends Section = Exclude<Section, keyof SectionStates>> 
   /** There from when 10% of calls fail until under 5% do. */
   readonly failing?: RecentCalls
   readonly fleet?: FleetState
+  /** There once a call has had a tenant. */
+  readonly tenants?: TenantsState
 } & Pick<SectionStates, S & keyof SectionStates> &
   Partial<Pick<SectionStates, NamesIn<S> & keyof SectionStates>>

@@ -1,10 +1,11 @@
 import * as Effect from "effect/Effect"
 import type { Refusal } from "../../Errors.ts"
-import { WaitQueue } from "../collections/WaitQueue.ts"
+import { type Waiter, WaitQueue } from "../collections/WaitQueue.ts"
 import type { Config } from "../config/Config.ts"
 import { type Applicant, Blocked, type Gate, type Score } from "../runner/Gate.ts"
 import type { Rotation } from "./machines/Rotation.ts"
 import { bulkheadFull } from "../model/errors.ts"
+import { NO_TENANT, tenantIn } from "../model/tenant.ts"
 import { Wait } from "../time/Wait.ts"
 import type { Endpoint } from "./Endpoint.ts"
 import { Placement } from "./Placement.ts"
@@ -30,6 +31,7 @@ export interface EndpointHost {
 interface Patience {
   readonly maxWait: number
   readonly places: number
+  readonly mostPlaces?: number
 }
 
 const UNLIMITED: Patience = { maxWait: Infinity, places: Infinity }
@@ -64,17 +66,22 @@ export class EndpointGate implements Gate<Placement> {
   admit(applicant: Applicant, held: Placement | undefined, now: number): Placement | Blocked<Placement> {
     if (held !== undefined) return this.afterWait(held, now)
     const placement = new Placement(applicant)
+    this.findAccount(placement, this.queue.size > 0, now)
     const isBehindOthers = !applicant.overdraws && this.queue.size > 0 && this.queue.aheadOf(applicant.rank) > 0
     const queued = isBehindOthers ? this.enqueue(placement, this.blockedBy!, now) : undefined
     if (queued !== undefined) return queued
     const refusal = this.place(placement, now)
-    return refusal === undefined ? placement : (this.enqueue(placement, refusal, now) ?? Blocked.refuse(refusal))
+    if (refusal === undefined) return placement
+    if (placement.account === undefined) this.findAccount(placement, true, now)
+    return this.enqueue(placement, refusal, now) ?? Blocked.refuse(refusal)
   }
 
   start(placement: Placement, applicant: Applicant, now: number): void {
     const trail = applicant.route as Trail
     trail.add(placement.endpoint!)
     placement.start(now)
+    if (this.host.config.bulkhead === undefined) placement.account?.take(Math.max(1, placement.cost), now)
+    else placement.holding = placement.account?.hold(now)
   }
 
   score(placement: Placement, _: Applicant, score: Score, now: number): void {
@@ -88,6 +95,7 @@ export class EndpointGate implements Gate<Placement> {
   }
 
   release(placement: Placement): void {
+    placement.holding?.account.letGo(placement.holding, placement.timer.now())
     this.lastFreed = placement.endpoint
     placement.release()
     if (this.queue.size > 0) this.serve(placement.timer.now())
@@ -96,8 +104,8 @@ export class EndpointGate implements Gate<Placement> {
   /** Gives endpoints to those who wait, for as long as there is room. */
   readonly serve = (now: number): void => {
     const { queue } = this
-    queue.serve(() => {
-      const first = queue.first() as Queued
+    queue.serve((waiter) => {
+      const first = waiter as Queued
       const refusal = this.place(first.placement, now)
       if (refusal !== undefined) this.remind(first, refusal, now)
       return refusal === undefined
@@ -108,6 +116,13 @@ export class EndpointGate implements Gate<Placement> {
   reconsider(now: number): void {
     this.searchesShortUntil = -Infinity
     this.serve(now)
+  }
+
+  private findAccount(placement: Placement, isTight: boolean, now: number): void {
+    const tenant = tenantIn(placement.callersContext)
+    if (isTight || tenant !== NO_TENANT || this.queue.isKeepingCount) {
+      placement.account = this.queue.accountOf(tenant, placement.rank, isTight, now)
+    }
   }
 
   /** Returns the refusal, if no endpoint lets the attempt in. */
@@ -127,14 +142,14 @@ export class EndpointGate implements Gate<Placement> {
     const search = new Search(rotation, placement, isShort ? SHORT_SEARCH : Infinity, now)
     if (first !== undefined) search.noteRefusal(first, refusal!)
     const prefersToWait = (met: Refusal): boolean =>
-      met._tag !== "CircuitOpen" && this.patienceFor(placement.applicant, met) !== undefined
+      met._tag !== "CircuitOpen" && this.patienceFor(placement, met) !== undefined
     if (search.run(trail, prefersToWait) || (isShort && search.tryOne(this.lastFreed, trail))) return undefined
     if (!isShort) this.searchesShortUntil = now + search.refusers.size * SHORT_SEARCH_MILLIS
     return search.refusal ?? bulkheadFull(name, 0, "noEndpoints")
   }
 
-  /** Each endpoint adds the room that its own queue would have had. */
-  private patienceFor(applicant: Applicant, refusal: Refusal): Patience | undefined {
+  /** Each endpoint adds the room that its own queue would have had, and as in a bulkhead, more for a tenant that is behind. */
+  private patienceFor({ account, applicant }: Placement, refusal: Refusal): Patience | undefined {
     const { config, size } = this.host
     const { bulkhead, rateLimit } = config
     if (applicant.waits) return UNLIMITED
@@ -144,20 +159,20 @@ export class EndpointGate implements Gate<Placement> {
       return { maxWait, places: size * limit * Math.ceil(maxWait / per) }
     }
     if (refusal._tag !== "BulkheadFull" || bulkhead === undefined) return undefined
-    const places = size * bulkhead.maxQueue
-    return places > 0 && bulkhead.maxWait > 0 ? { maxWait: bulkhead.maxWait, places } : undefined
+    const { maxConcurrent, maxQueue, maxWait } = bulkhead
+    const mostPlaces = size * Math.max(maxQueue, account?.isBehind(1) ? maxConcurrent : 0)
+    return mostPlaces > 0 && maxWait > 0 ? { maxWait, places: size * maxQueue, mostPlaces } : undefined
   }
 
   private enqueue(placement: Placement, refusal: Refusal, now: number): Blocked<Placement> | undefined {
     const { host, queue } = this
-    const patience = this.patienceFor(placement.applicant, refusal)
+    const patience = this.patienceFor(placement, refusal)
     if (patience === undefined) return undefined
-    const displaced = queue.size < patience.places ? undefined : queue.last()!
-    if (displaced !== undefined && displaced.rank >= placement.rank) return undefined
-    const wait = (placement.wait = new Queued(placement, queue, Math.min(now + patience.maxWait, placement.deadlineAt)))
-    queue.push(wait)
+    const wait = new Queued(placement, queue, Math.min(now + patience.maxWait, placement.deadlineAt))
+    if (!queue.offer(wait, placement.account, patience.places, patience.mostPlaces)) return undefined
+    placement.wait = wait
+    placement.account = (wait as Waiter).account
     if (queue.first() === wait) this.remind(wait, refusal, now)
-    displaced?.displace()
     const timed = Effect.map(wait.untilOver(), () => {
       const later = placement.timer.now()
       host.recordQueueTime(later - now, later)

@@ -1,5 +1,6 @@
 import type * as Context from "effect/Context"
 import type * as Tracer from "effect/Tracer"
+import type { Account, Holding } from "../collections/Shares.ts"
 import type { Applicant, Blocked, Score } from "../runner/Gate.ts"
 import type { Sent } from "./machines/Track.ts"
 import type { Enclosing } from "../time/Enclosing.ts"
@@ -16,6 +17,9 @@ export class Placement implements Applicant, Sent {
   readonly applicant: Applicant
   endpoint: Endpoint | undefined = undefined
   wait: Wait | undefined = undefined
+  /** Its tenant's, in the balancer's queue. */
+  account: Account | undefined = undefined
+  holding: Holding | undefined = undefined
   isProbe = false
   serial = 0
   /** `NaN` until the attempt starts. */

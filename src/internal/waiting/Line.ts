@@ -1,7 +1,9 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { constTrue } from "effect/Function"
+import type { Account } from "../collections/Shares.ts"
 import { WaitQueue } from "../collections/WaitQueue.ts"
+import { tenantIn } from "../model/tenant.ts"
 import type { Applicant } from "../runner/Gate.ts"
 import { Wait } from "../time/Wait.ts"
 
@@ -9,7 +11,7 @@ import { Wait } from "../time/Wait.ts"
 const MOST_IN_A_ROW = 1024
 
 /**
- * The calls of one priority that have `wait: true`, in order of arrival. Only the one at the front goes to the gates.
+ * The calls of one priority that have `wait: true`, fairly between tenants and otherwise in order of arrival. Only the one at the front goes to the gates.
  * The rest hold nothing and are not woken, so they cost the same however many they are, and fill no gate's queue.
  */
 export class Line {
@@ -24,11 +26,16 @@ export class Line {
   private isMoving = false
   private frontsWait: Fiber.Fiber<void> | undefined = undefined
 
+  /** Tenants' use is counted from when a call has to wait. */
+  accountOf({ callersContext, goesFirst }: Applicant, now: number): Account | undefined {
+    return this.behind.accountOf(tenantIn(callersContext), Number(goesFirst === true), this.isFrontTaken, now)
+  }
+
   /** Returns nothing if the applicant is now at the front. */
-  join({ deadlineAt, request, timer }: Applicant, goesFirst: boolean): Wait | undefined {
+  join({ deadlineAt, goesFirst, request, timer }: Applicant, account: Account | undefined): Wait | undefined {
     if (!this.isFrontTaken && this.behind.size === 0) return void (this.isFrontTaken = true)
-    const wait = new Wait({ rank: Number(goesFirst), cost: 0, timer, request }, this.behind, deadlineAt)
-    this.behind.push(wait)
+    const wait = new Wait({ rank: Number(goesFirst === true), cost: 0, timer, request }, this.behind, deadlineAt)
+    this.behind.push(wait, account)
     return wait
   }
 

@@ -1,6 +1,8 @@
 import * as Duration from "effect/Duration"
 import type * as Fiber from "effect/Fiber"
 import { isRefusal } from "../../Errors.ts"
+import type { Account, Holding } from "../collections/Shares.ts"
+import type { Waiter } from "../collections/WaitQueue.ts"
 import { type Applicant, Blocked, type Gate, type Score } from "../runner/Gate.ts"
 import type { WaitingGate } from "../runner/Plan.ts"
 import type { Host } from "../runner/Target.ts"
@@ -20,6 +22,8 @@ class Ticket {
   /** Its place in the line, unless it went straight to the front. */
   readonly place: Wait | undefined
   readonly callers: ReadonlyArray<Bounds>
+  readonly account: Account | undefined
+  holding: Holding | undefined = undefined
   rest: Wait | undefined = undefined
   /** Its alarm for looking whether there is a standstill. */
   watch: Wait | undefined = undefined
@@ -27,9 +31,11 @@ class Ticket {
   isInLine = true
   overdraws = false
 
-  constructor(line: Line, applicant: Applicant, callers: ReadonlyArray<Bounds>) {
+  constructor(line: Line, applicant: Applicant, callers: ReadonlyArray<Bounds>, now: number) {
+    const account = line.accountOf(applicant, now)
     this.line = line
-    this.place = line.join(applicant, applicant.goesFirst === true)
+    this.place = line.join(applicant, account)
+    this.account = (this.place as Waiter | undefined)?.account ?? account
     this.callers = callers
   }
 
@@ -55,7 +61,7 @@ export class LineGate implements WaitingGate {
   }
 
   admit(applicant: Applicant, held: Ticket | undefined, now: number): Ticket | Blocked<Ticket> {
-    const ticket = held ?? this.join(applicant)
+    const ticket = held ?? this.join(applicant, now)
     const { line } = ticket
     if (!ticket.isAtFront) return Blocked.until(ticket.place!.untilOver(), ticket)
     const unpaidUntil = applicant.unpaidUntil?.(now)
@@ -80,6 +86,9 @@ export class LineGate implements WaitingGate {
   start(ticket: Ticket, applicant: Applicant, now: number): void {
     this.gate?.start?.(ticket.permit, applicant, now)
     ticket.line.isStuck = ticket.overdraws
+    // The line cannot tell which gate is the scarce one. It goes by time held if there are slots, and else by cost.
+    if (this.gate?.hasSlots) ticket.holding = ticket.account?.hold(now)
+    else ticket.account?.take(Math.max(1, applicant.cost), now)
     this.leaveLine(ticket)
   }
 
@@ -92,7 +101,8 @@ export class LineGate implements WaitingGate {
   }
 
   release(ticket: Ticket, applicant: Applicant): void {
-    const { line } = ticket
+    const { holding, line } = ticket
+    holding?.account.letGo(holding, this.host.timer.now())
     this.releasePermit(ticket, applicant)
     if (ticket.overdraws) line.isOverdrawn = false
     this.leaveLine(ticket)
@@ -113,7 +123,7 @@ export class LineGate implements WaitingGate {
     return (this.knownStandstill ??= new Standstill(this.host))
   }
 
-  private join(applicant: Applicant): Ticket {
+  private join(applicant: Applicant, now: number): Ticket {
     const { standstill } = this
     const callers = standstill.callersOf(applicant)
     const kind = applicant.isStream ? `stream ${standstill.streamsLeftIdle()}` : "call"
@@ -123,7 +133,7 @@ export class LineGate implements WaitingGate {
     const line: Line = lines.get(name)
     standstill.countWaiting(callers, 1)
     if (this.mayOverdraw(line)) line.rouseFront()
-    return new Ticket(line, applicant, callers)
+    return new Ticket(line, applicant, callers, now)
   }
 
   private leaveLine(ticket: Ticket): void {

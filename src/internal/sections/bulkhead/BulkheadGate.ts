@@ -1,10 +1,12 @@
 import * as Effect from "effect/Effect"
 import type { BulkheadFull } from "../../../Errors.ts"
 import type { CircuitState, SectionStates } from "../../../Snapshot.ts"
-import { RANKS } from "../../collections/WaitQueue.ts"
+import type { Account, Holding } from "../../collections/Shares.ts"
+import { RANKS, type Waiter } from "../../collections/WaitQueue.ts"
 import { AdaptiveLimit } from "./machines/AdaptiveLimit.ts"
 import { Slots } from "./machines/Slots.ts"
 import { bulkheadFull } from "../../model/errors.ts"
+import { tenantIn } from "../../model/tenant.ts"
 import { Wait } from "../../time/Wait.ts"
 import {
   type Applicant,
@@ -40,8 +42,24 @@ export interface SlotControls {
 /** Told of each attempt that asks for a slot. Returns how long one that got none may wait beyond the queue, or 0. */
 type SlotListener = (gotOne: boolean, now: number) => number
 
-/** A slot that was free, or a wait for one. */
-type Permit = true | Wait
+/** A slot that is charged to a tenant, or a wait for one. */
+class Claim {
+  readonly account: Account
+  readonly wait: Wait | undefined
+  holding: Holding | undefined = undefined
+
+  constructor(account: Account, wait?: Wait) {
+    this.account = account
+    this.wait = wait
+  }
+
+  get isGranted(): boolean {
+    return this.wait === undefined || this.wait.result === "granted"
+  }
+}
+
+/** `true` is a slot that was free, and that nobody is keeping count of. */
+type Permit = true | Claim
 
 /** Bounds how many attempts run at once. */
 export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareable<SlotListener, SlotControls> {
@@ -70,14 +88,22 @@ export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareab
     if (held === undefined) {
       if (applicant.overdraws) return this.slots.takeBeyondLimit(applicant.rank)
       if (this.isHeldBack(applicant, now)) return this.refuse("queueFull")
-      const gotOne = this.slots.tryTake(applicant.rank)
+      const { rank } = applicant
+      const account = this.slots.accountOf(tenantIn(applicant.callersContext), rank, now)
+      const gotOne = this.slots.tryTake(rank, account)
       const waitForShare = this.onAsk?.(gotOne, now) ?? 0
-      return gotOne || this.enqueue(applicant, waitForShare, now)
+      return gotOne ? account === undefined || new Claim(account) : this.enqueue(applicant, account, waitForShare, now)
     }
-    if (held === true || held.result === "granted") return held
-    if (held.result === "displaced") return this.refuse("queueFull")
+    if (held === true || held.isGranted) return held
+    if (held.wait!.result === "displaced") return this.refuse("queueFull")
     const waitsAgain = this.waitsAgain?.(applicant, this.config.maxWait, now)
-    return waitsAgain ? this.admit(applicant, undefined, now) : this.refuse("waitExpired")
+    if (waitsAgain) return this.admit(applicant, undefined, now)
+    held.account.refused(1)
+    return this.refuse("waitExpired")
+  }
+
+  start(permit: Permit, _: Applicant, now: number): void {
+    if (permit !== true) permit.holding = permit.account.hold(now)
   }
 
   score(_: Permit, applicant: Applicant, { ending, latency, stage, timeLimit }: Score, now: number): void {
@@ -90,9 +116,10 @@ export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareab
   }
 
   release(permit: Permit, applicant: Applicant): void {
+    if (permit !== true) permit.holding?.account.letGo(permit.holding, this.host.timer.now())
     if (this.openStreams.size > 0 && this.openStreams.delete(applicant)) this.updateLimit()
-    if (permit === true || permit.result === "granted") this.slots.release(applicant.rank)
-    else permit.withdraw()
+    if (permit === true || permit.isGranted) this.slots.release(applicant.rank)
+    else permit.wait!.withdraw()
   }
 
   circuitMoved(_: CircuitState, now: number): void {
@@ -137,20 +164,21 @@ export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareab
     return !isAllowed && rank < RANKS - 1
   }
 
-  private enqueue(applicant: Applicant, waitForShare: number, now: number): Blocked<Permit> {
+  private enqueue(applicant: Applicant, account: Account | undefined, waitForShare: number, now: number): Blocked<Permit> {
     const { host, slots } = this
     const isForShare = waitForShare > 0 && slots.queue.size >= slots.maxQueue
     const longest = isForShare ? Math.min(this.config.maxWait, waitForShare) : this.config.maxWait
     const maxWait = applicant.waits ? Infinity : applicant.mayWait ? longest : 0
     const wait = new Wait(applicant, slots.queue, Math.min(now + maxWait, applicant.deadlineAt))
+    if (maxWait === 0 && applicant.mayWait) account?.refused(1)
     if (maxWait === 0) return this.refuse("queueFull")
-    if (applicant.waits || isForShare) slots.queue.push(wait)
-    else if (!slots.enqueue(wait)) return this.refuse("queueFull")
+    if (applicant.waits || isForShare) slots.queue.push(wait, account)
+    else if (!slots.enqueue(wait, account)) return this.refuse("queueFull")
     const timed = Effect.map(wait.untilOver(), () => {
       const later = host.timer.now()
       host.recordQueueTime(later - now, later)
     })
-    return Blocked.until(timed, wait)
+    return Blocked.until(timed, new Claim((wait as Waiter).account!, wait))
   }
 
   private refuse(reason: BulkheadFull["reason"]): Blocked {

@@ -8,6 +8,7 @@ import { Breaker, type BreakerConfig } from "./machines/Breaker.ts"
 import type { Ticket } from "./machines/Ticket.ts"
 import type { Results, Window } from "./machines/Window.ts"
 import { circuitOpen } from "../../model/errors.ts"
+import { tenantIn } from "../../model/tenant.ts"
 import {
   type Applicant,
   Blocked,
@@ -90,7 +91,8 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
     if (this.inForce !== undefined) this.expireOrder(now)
     if (held !== undefined && breaker.isCurrent(held)) return held
     this.excuseStalls(now)
-    const ticket = breaker.admit(now, applicant.number === 1, applicant.waits === true)
+    const tenant = breaker.state === "Closed" ? "" : tenantIn(applicant.callersContext).id
+    const ticket = breaker.admit(now, applicant.number === 1, applicant.waits === true, tenant)
     this.announce(applicant.span, now)
     return ticket ?? Blocked.refuse(circuitOpen(this.host.name, this.retryAfter(now), breaker.forced))
   }
@@ -111,8 +113,11 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
     if (ending === "timeout") breaker.markStuck(ticket)
     if (stage === "opened") breaker.markMoving(ticket)
     if (saysNothing || isTooEarly) breaker.stopWatching(ticket)
-    else if (failed) breaker.record(ticket, score.judgement.isDependencysFault ? "outage" : "failure", latency, now)
-    else breaker.record(ticket, ending === "ignored" ? ending : "success", latency, now)
+    else {
+      const failure = score.judgement.isDependencysFault ? "outage" : "failure"
+      const result = failed ? failure : ending === "ignored" ? ending : "success"
+      breaker.record(ticket, result, latency, now, tenantIn(applicant.callersContext).id)
+    }
     this.announce(applicant.span, now)
   }
 

@@ -1,6 +1,7 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import { Alarm } from "../../collections/AlarmHeap.ts"
+import { tenantIn } from "../../model/tenant.ts"
 import type { Attempt } from "../../runner/Attempt.ts"
 import type { Call, Resume } from "../../runner/Call.ts"
 import { logDefectsOfAllBut, throwAway } from "../../runner/leaving.ts"
@@ -79,11 +80,12 @@ export class Race<A, E> extends Alarm implements Parallel<A, E> {
     const { budget, call } = this
     const { notBefore = now } = call
     const isHeldBack = now < notBefore && !call.place.route?.divert(now, notBefore, call.cost)
-    if (isHeldBack || budget.available(now) < 1) return
+    const tenant = tenantIn(call.context)
+    if (isHeldBack || !budget.allows(now, tenant)) return
     this.hedgesLeft--
     const attempt = call.newAttempt(false)
     if (attempt.ask(now) !== undefined) return attempt.withdraw(undefined)
-    budget.tryWithdraw(now)
+    budget.tryWithdraw(now, tenant)
     call.report({ _tag: "Hedged", attempt: attempt.number })
     this.start(attempt, undefined)
   }

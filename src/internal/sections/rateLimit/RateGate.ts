@@ -1,9 +1,11 @@
 import type { SectionStates } from "../../../Snapshot.ts"
+import type { Account } from "../../collections/Shares.ts"
 import type { Sent } from "./machines/ProviderQuota.ts"
-import { type RateConfig, RateLimit, type Spent } from "./machines/RateLimit.ts"
+import { type Asker, type RateConfig, RateLimit, type Spent } from "./machines/RateLimit.ts"
 import { RATE_ROUNDING } from "./machines/rateRounding.ts"
 import type { Slice } from "./machines/SlidingTotal.ts"
 import { rateLimited } from "../../model/errors.ts"
+import { tenantIn } from "../../model/tenant.ts"
 import { timeLeft } from "../../time/Enclosing.ts"
 import { SHORTEST_WAIT } from "../../time/Timer.ts"
 import { Wait } from "../../time/Wait.ts"
@@ -62,17 +64,22 @@ export interface RateControls {
 type RateListener = (calls: number, gotTurn: boolean, now: number) => number
 
 /** One attempt's turn, from asking for it until its answer. */
-class Turn {
+class Turn implements Asker {
+  readonly rank: number
+  readonly cost: number
+  readonly account: Account | undefined
   /** Its place in the queue, if it could not go at once. */
-  readonly queued: Wait | undefined
+  queued: Wait | undefined = undefined
   /** Its wait for the end of a hold that began after it got its turn. */
   held: Wait | undefined = undefined
   spentIn: Slice | undefined = undefined
   /** Set from its start until it is answered. */
   sent: Sent | undefined = undefined
 
-  constructor(queued: Wait | undefined) {
-    this.queued = queued
+  constructor(rank: number, cost: number, account: Account | undefined) {
+    this.rank = rank
+    this.cost = cost
+    this.account = account
   }
 
   get isGranted(): boolean {
@@ -98,21 +105,13 @@ export class RateGate implements SectionGate<Config, State, Turn>, Shareable<Rat
 
   admit(applicant: Applicant, held: Turn | undefined, now: number): Turn | Blocked<Turn> {
     const { limit } = this
-    const { cost, rank } = applicant
     if (held?.isGranted) return this.afterHold(held, applicant, now)
-    if (held !== undefined) return this.refuse(limit.waitFor(rank, cost, now))
-    const gotTurn = limit.tryReserve(rank, cost, now)
-    const waitForShare = this.onAsk?.(this.inCalls(1, cost), gotTurn, now) ?? 0
-    if (gotTurn) return new Turn(undefined)
-
-    const turnIn = limit.waitFor(rank, cost, now)
-    const isForShare = this.canWaitForShare(applicant, Math.min(turnIn, waitForShare), now)
-    if (!isForShare && !this.canWait(applicant, turnIn, now)) return this.refuse(turnIn)
-    const maxWait = Math.max(this.maxWait(applicant), isForShare ? waitForShare : 0)
-    const wait = new Wait(applicant, limit.queue, Math.min(now + maxWait + TOKEN_GRACE, applicant.deadlineAt))
-    limit.queue.push(wait)
-    this.serve(now)
-    return Blocked.until(wait.untilOver(), new Turn(wait))
+    if (held !== undefined) return this.refuse(limit.waitFor(held, true, now))
+    const { callersContext, cost, rank } = applicant
+    const turn = new Turn(rank, cost, limit.accountOf(tenantIn(callersContext), rank, now))
+    const gotTurn = limit.tryReserve(turn, now)
+    const waitForShare = this.onAsk?.(limit.inCalls(1, cost), gotTurn, now) ?? 0
+    return gotTurn ? turn : this.enqueue(turn, applicant, waitForShare, now)
   }
 
   start(turn: Turn, { cost }: Applicant, now: number): void {
@@ -125,7 +124,9 @@ export class RateGate implements SectionGate<Config, State, Turn>, Shareable<Rat
     const { actualCost } = score
     // However much a call turns out to cost, it holds the others back for one `per` at most.
     if (actualCost !== undefined) {
-      limit.correctCost(turn.spentIn, Math.min(actualCost, this.config.maxCost ?? Infinity) - cost, now)
+      const counted = Math.min(actualCost, this.config.maxCost ?? Infinity)
+      limit.correctCost(turn.spentIn, counted - cost, now)
+      turn.account?.add(limit.inCalls(1, counted) - limit.inCalls(1, cost))
     }
     const hasNews = limit.provider.hear(turn.sent, score.quotaNews(), now)
     turn.sent = undefined
@@ -173,7 +174,7 @@ export class RateGate implements SectionGate<Config, State, Turn>, Shareable<Rat
     return {
       config: () => this.config,
       spent: (now) => this.limit.spent(now),
-      queued: () => this.inCalls(this.limit.queue.size, this.limit.queue.costAheadOf(0)),
+      queued: () => this.limit.inCalls(this.limit.queue.size, this.limit.queue.costAheadOf(0)),
       inWindowAt: (time) => this.limit.inWindowAt(this.config, time),
       setShare: (fraction, tokens = 0) => {
         const now = this.host.timer.now()
@@ -186,10 +187,23 @@ export class RateGate implements SectionGate<Config, State, Turn>, Shareable<Rat
     }
   }
 
-  /** Demand as a number of calls, for the fleet. A tenth of `maxCost` counts as a tenth of `limit`. */
-  private inCalls(calls: number, cost: number): number {
-    const { limit, maxCost = Infinity } = this.config
-    return Math.max(calls, (cost * limit) / maxCost)
+  private enqueue(turn: Turn, applicant: Applicant, waitForShare: number, now: number): Blocked<Turn> {
+    const { limit } = this
+    const turnIn = limit.waitFor(turn, true, now)
+    const isForShare = this.canWaitForShare(applicant, Math.min(turnIn, waitForShare), now)
+    const fits = isForShare || this.canWait(applicant, turnIn, now)
+    const displaced = fits ? undefined : limit.givingWayTo(turn)
+    if (!fits) {
+      const isHopeless = turn.account !== undefined && !this.canWait(applicant, limit.waitFor(turn, false, now), now)
+      if (isHopeless) turn.account.refused(limit.inCalls(1, turn.cost))
+      if (isHopeless || displaced === undefined) return this.refuse(turnIn)
+    }
+    const maxWait = Math.max(this.maxWait(applicant), isForShare ? waitForShare : 0)
+    turn.queued = new Wait(applicant, limit.queue, Math.min(now + maxWait + TOKEN_GRACE, applicant.deadlineAt))
+    limit.queue.push(turn.queued, turn.account)
+    displaced?.displace()
+    this.serve(now)
+    return Blocked.until(turn.queued.untilOver(), turn)
   }
 
   /** A 429 may have come while the attempt waited at a later gate. */

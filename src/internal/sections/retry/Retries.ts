@@ -6,6 +6,8 @@ import * as Pull from "effect/Pull"
 import * as Schedule from "effect/Schedule"
 import { isRefusal } from "../../../Errors.ts"
 import type { SkipReason } from "../../../Event.ts"
+import type { Tenant } from "../../../Tenant.ts"
+import { tenantIn } from "../../model/tenant.ts"
 import type { Attempt } from "../../runner/Attempt.ts"
 import type { Call } from "../../runner/Call.ts"
 import type { Result, Series } from "../../runner/Plan.ts"
@@ -31,6 +33,7 @@ export class Retries<A, E> implements Series<A, E> {
   private readonly call: Call<A, E>
   private readonly config: RetryConfig
   private readonly budget: Budget
+  private readonly tenant: Tenant
   private rounds = 0
   /** What went wrong in the latest round that was worth another. */
   private failure: unknown = undefined
@@ -43,6 +46,7 @@ export class Retries<A, E> implements Series<A, E> {
     this.call = call
     this.config = config
     this.budget = budget
+    this.tenant = tenantIn(call.context)
   }
 
   after(attempt: Attempt<A, E>): Result<A, E> {
@@ -61,7 +65,7 @@ export class Retries<A, E> implements Series<A, E> {
     const replaced = keepsEarlier ? attempt : earlier
     replaced?.judgement.drop?.()
     if (!retry && (ending === "success" || ending === "ignored"))
-      this.budget.refund(this.paidAt!, call.host.timer.now())
+      this.budget.refund(this.paidAt!, call.host.timer.now(), this.tenant)
     if (!retry && ending === "refused") this.reportSkip("refused")
 
     const isWorthRetrying = retry || (keepsEarlier && applied === "awaitsEarlier")
@@ -74,7 +78,7 @@ export class Retries<A, E> implements Series<A, E> {
   }
 
   unpaidUntil(now: number): number | undefined {
-    if (this.paidAt === undefined && !this.budget.tryWithdraw(now)) return now + BUDGET_STEP
+    if (this.paidAt === undefined && !this.budget.tryWithdraw(now, this.tenant)) return now + BUDGET_STEP
     this.paidAt ??= now
     return undefined
   }
@@ -169,7 +173,7 @@ export class Retries<A, E> implements Series<A, E> {
   /** A waiting call may pay later, if time alone will refill the budget. */
   private pay(now: number): boolean {
     const { budget, call } = this
-    this.paidAt = budget.tryWithdraw(now) ? now : undefined
+    this.paidAt = budget.tryWithdraw(now, this.tenant) ? now : undefined
     return this.paidAt !== undefined || (call.waits && budget.config.minPerSecond * SPAN_SECONDS >= 1)
   }
 

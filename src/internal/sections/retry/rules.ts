@@ -8,6 +8,7 @@ import * as Random from "effect/Random"
 import * as Schedule from "effect/Schedule"
 import type { SkipReason } from "../../../Event.ts"
 import type { Budget } from "./machines/Budget.ts"
+import { tenantIn } from "../../model/tenant.ts"
 import { recognize } from "../../model/verdict/recognize.ts"
 import { enclosingOf, timeLeft } from "../../time/Enclosing.ts"
 import type { Host } from "../../runner/Target.ts"
@@ -45,8 +46,8 @@ export const unlessOpen =
 
 export const withBudget =
   (budget: Budget, now: () => number): Rule =>
-  (delay) =>
-    budget.tryWithdraw(now()) ? delay : "budget"
+  (delay, _, fiber) =>
+    budget.tryWithdraw(now(), tenantIn(fiber.context)) ? delay : "budget"
 
 type AnySchedule = Schedule.Schedule<unknown, never, unknown, unknown>
 type Acquire = Effect.Effect<Rule, never, unknown>

@@ -1,39 +1,43 @@
+import type { Account, Owner, Supply } from "../../../collections/Shares.ts"
 import { RANKS, type Waiter, WaitQueue } from "../../../collections/WaitQueue.ts"
 
 /** A bulkhead's slots and the queue for them. */
-export class Slots {
+export class Slots implements Supply {
   limit: number
   maxQueue: number
   running = 0
-  readonly queue = new WaitQueue()
-  private readonly runningByRank: Array<number> = Array.from({ length: RANKS }, () => 0)
+  readonly queue: WaitQueue = new WaitQueue(this)
+  private readonly runningByRank = new Array<number>(RANKS).fill(0)
 
   constructor(limit: number, maxQueue: number) {
     this.limit = limit
     this.maxQueue = maxQueue
   }
 
-  /** Takes a slot if one is free and nobody is waiting for it. */
-  tryTake(rank: number): boolean {
-    return this.queue.size === 0 && this.take(rank)
+  get capacity(): number {
+    return this.limit
+  }
+
+  /** Tenants' use is counted from when half of the slots are taken. */
+  accountOf(tenant: Owner, rank: number, now: number): Account | undefined {
+    return this.queue.accountOf(tenant, rank, 2 * (this.running + 1) > this.limit, now)
+  }
+
+  /** Takes a slot if one is free, and nobody who may have it is waiting. */
+  tryTake(rank: number, account?: Account): boolean {
+    if (!this.hasRoomFor(account)) return false
+    const first = this.queue.size === 0 ? undefined : this.queue.first()
+    return (first === undefined || (first.rank <= rank && !this.hasRoomFor(first.account))) && this.takeBeyondLimit(rank)
   }
 
   /**
-   * Queues the waiter if there is room, or if it can push out a less important one. Failing that, it may
-   * still wait while less important work holds a slot, which makes priority count with no queue at all.
+   * Queues the waiter if there is room, or if it can push out one with a worse claim. Failing that, it may still wait
+   * while less important work, or a tenant that has had more, holds a slot. So both count with no queue at all.
    */
-  enqueue(waiter: Waiter): boolean {
-    const { queue } = this
-    const beyondQueue = queue.size - this.maxQueue
-    const last = beyondQueue < 0 ? undefined : queue.last()
-    const displaced = last !== undefined && last.rank < waiter.rank ? last : undefined
-    if (displaced === undefined && beyondQueue >= this.overflowFor(waiter.rank)) return false
-    queue.push(waiter)
-    if (displaced !== undefined) {
-      queue.remove(displaced)
-      displaced.displace()
-    }
-    return true
+  enqueue(waiter: Waiter, account?: Account): boolean {
+    const { limit, maxQueue } = this
+    const places = Math.max(maxQueue + this.overflowFor(waiter.rank), account?.isBehind(1) ? limit : 0)
+    return this.queue.offer(waiter, account, maxQueue, places)
   }
 
   release(rank: number): void {
@@ -54,7 +58,11 @@ export class Slots {
     return true
   }
 
-  private readonly take = (rank: number): boolean => this.running < this.limit && this.takeBeyondLimit(rank)
+  private readonly take = ({ account, rank }: Waiter): boolean => this.hasRoomFor(account) && this.takeBeyondLimit(rank)
+
+  private hasRoomFor(account: Account | undefined): boolean {
+    return this.running + (account?.spare ?? 0) < this.limit
+  }
 
   /** How far past the queue's end a waiter of this rank may stand. */
   private overflowFor(rank: number): number {

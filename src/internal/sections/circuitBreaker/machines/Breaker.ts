@@ -1,4 +1,5 @@
 import { List } from "../../../collections/List.ts"
+import { Culprits } from "./Culprits.ts"
 import { Evidence } from "./Evidence.ts"
 import { Probes } from "./Probes.ts"
 import { byWindow, type Rule } from "./Rule.ts"
@@ -53,6 +54,8 @@ export class Breaker {
   trialPlaces: number | undefined = undefined
   rule: Rule
   turns = 0
+  /** Made when a call first has a tenant. */
+  private culprits: Culprits | undefined = undefined
   private readonly probes = new Probes()
   /** The turn of the first call to start since the circuit was last closed. */
   private firstProbeTurn = 0
@@ -97,7 +100,7 @@ export class Breaker {
   }
 
   /** A call that `waits` loses nothing by a refusal, so it is never a probe. */
-  admit(now: number, isFirst: boolean, waits: boolean): Ticket | undefined {
+  admit(now: number, isFirst: boolean, waits: boolean, tenant = ""): Ticket | undefined {
     if (this.watched.size > 0) this.recordOverdue(now)
     if (this.state === "Closed") return new Ticket(this.window, isFirst, this.turns, now)
     if (this.stateAt(now) !== this.state) this.moveTo("HalfOpen", now, this.imposed)
@@ -106,7 +109,10 @@ export class Breaker {
       this.trials.add(ticket)
       return ticket
     }
-    const isProbe = isFirst && !waits && !this.forced && !this.imposed && this.probes.tryTake(now, this.config)
+    const isOwn = !this.forced && !this.imposed
+    const hasPass = isOwn && this.culpritsFor(tenant)?.takePass(tenant) === true
+    if (hasPass) this.probes.running++
+    const isProbe = hasPass || (isOwn && isFirst && !waits && this.probes.tryTake(now, this.config))
     // A probe does a trial's work, so the next round has one fewer.
     this.refused += isProbe ? -REFUSALS_PER_TRIAL : 1
     if (!isProbe && (this.forced || !this.config.observeOnly)) return undefined
@@ -135,11 +141,14 @@ export class Breaker {
     return latency > this.config.slowCall
   }
 
-  record(ticket: Ticket, result: Result, latency: number, now: number): void {
+  record(ticket: Ticket, result: Result, latency: number, now: number, tenant = ""): void {
     this.stopWatching(ticket)
     if (!this.isCurrent(ticket)) return
     const slow = this.isSlow(latency)
     const failed = result === "failure" || result === "outage"
+    const culprits = this.culpritsFor(tenant)
+    if (!failed && !slow) culprits?.answered(tenant, now)
+    if (failed && culprits?.failedAlone(tenant, now) && this.state === "Closed") return
     if (failed) {
       this.probes.areDue = result === "failure" && this.isOneAnswerEnough
       if (ticket.isFirst && !ticket.isProbe) this.probes.spend(now, this.config)
@@ -233,6 +242,10 @@ export class Breaker {
   /** With no window and no threshold, the only question is whether there is an outage. */
   private get isOneAnswerEnough(): boolean {
     return this.config.byEvidence && this.config.failurePercent === 100 && this.config.slowCall === Infinity
+  }
+
+  private culpritsFor(tenant: string): Culprits | undefined {
+    return tenant === "" ? this.culprits : (this.culprits ??= new Culprits())
   }
 
   private recordOverdue(now: number): void {

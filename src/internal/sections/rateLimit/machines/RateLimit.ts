@@ -1,4 +1,5 @@
-import { RANKS, WaitQueue } from "../../../collections/WaitQueue.ts"
+import type { Account, Owner, Supply } from "../../../collections/Shares.ts"
+import { RANKS, type Waiter, WaitQueue } from "../../../collections/WaitQueue.ts"
 import { ProviderQuota } from "./ProviderQuota.ts"
 import { RATE_ROUNDING } from "./rateRounding.ts"
 import { type Slice, SlidingTotal } from "./SlidingTotal.ts"
@@ -6,6 +7,7 @@ import { TokenBucket } from "./TokenBucket.ts"
 
 /** How long, at least, a caller's rank is remembered. */
 const RANK_MEMORY = 1000
+const NEVER: ReadonlyArray<number> = /* @__PURE__ */ Array.from({ length: RANKS }, () => -Infinity)
 
 /** `per` is in milliseconds. */
 export interface RateConfig {
@@ -14,6 +16,8 @@ export interface RateConfig {
   readonly burst?: number | undefined
   readonly maxCost?: number | undefined
 }
+
+export type Asker = Pick<Waiter, "account" | "cost" | "rank">
 
 /** How much is spent, as a fraction of the whole limit. */
 export interface Spent {
@@ -27,27 +31,49 @@ export interface Spent {
  * is only reserved until it starts. So one that leaves has used nothing, and those that are held up at a later gate
  * cannot pile up and start together.
  */
-export class RateLimit {
-  readonly queue = new WaitQueue()
+export class RateLimit implements Supply {
+  readonly queue: WaitQueue = new WaitQueue(this)
   readonly provider = new ProviderQuota()
   private starts: TokenBucket | SlidingTotal
   private costs: SlidingTotal | undefined = undefined
   private limit = 0
+  private callsPerCost = 0
   private share = 1
   private reservedCalls = 0
   private reservedCost = 0
-  private readonly lastSeenByRank: Array<number> = Array.from({ length: RANKS }, () => -Infinity)
-  private readonly lastTurnByRank: Array<number> = Array.from({ length: RANKS }, () => -Infinity)
+  private readonly lastSeenByRank = NEVER.slice()
+  private readonly lastTurnByRank = NEVER.slice()
 
   constructor(config: RateConfig, now: number) {
     this.starts = this.meterFor(config)
     this.configure(config, 1, now)
   }
 
+  get capacity(): number {
+    return this.starts.capacity
+  }
+
+  get span(): number {
+    return this.starts.span
+  }
+
+  /** Demand as a number of calls. A tenth of `maxCost` counts as a tenth of `limit`. */
+  inCalls(calls: number, cost: number): number {
+    return Math.max(calls, cost * this.callsPerCost)
+  }
+
+  /** Tenants' use is counted from when half of the limit is spent. */
+  accountOf(tenant: Owner, rank: number, now: number): Account | undefined {
+    const { costs, queue, starts } = this
+    const isTight = queue.size > 0 || (tenant.id !== "" && (isHalfSpent(starts, now) || isHalfSpent(costs, now)))
+    return queue.accountOf(tenant, rank, isTight, now)
+  }
+
   /** `share` is the fraction of the limits that this instance may use. */
   configure(config: RateConfig, share: number, now: number): void {
     const { burst, limit, maxCost, per } = config
     this.limit = limit
+    this.callsPerCost = limit / (maxCost ?? Infinity)
     this.share = share
     const changesKind = this.starts instanceof TokenBucket !== (burst !== undefined)
     const left = changesKind ? this.starts.available(now) : Infinity
@@ -83,25 +109,33 @@ export class RateLimit {
     return this.costs && Math.max(0, this.costs.available(now) - this.reservedCost)
   }
 
-  tryReserve(rank: number, cost: number, now: number): boolean {
-    this.lastSeenByRank[rank] = now
+  tryReserve(asker: Asker, now: number): boolean {
+    this.lastSeenByRank[asker.rank] = now
     return (
-      (this.queue.size === 0 || this.queue.aheadOf(rank) === 0) &&
-      this.timeUntil(0, 0, this.spareFor(rank, now), cost, now) <= 0 &&
-      this.reserve(rank, cost, now)
+      (this.queue.size === 0 || this.isAheadOfQueue(asker)) &&
+      this.timeUntil(0, 0, this.spareFor(asker, now), asker.cost, now) <= 0 &&
+      this.reserve(asker, now)
     )
   }
 
-  /** How long a newcomer would wait. */
-  waitFor(rank: number, cost: number, now: number): number {
-    return this.timeUntil(this.queue.aheadOf(rank), this.queue.costAheadOf(rank), this.spareFor(rank, now), cost, now)
+  /** How long a newcomer would wait behind all who are more important, and if `isLast`, all who are as important. */
+  waitFor(asker: Asker, isLast: boolean, now: number): number {
+    const { queue } = this
+    const from = isLast ? asker.rank : asker.rank + 1
+    return this.timeUntil(queue.aheadOf(from), queue.costAheadOf(from), this.spareFor(asker, now), asker.cost, now)
+  }
+
+  /** A waiter whose tenant has had so much more than this newcomer's that it should give up its place. */
+  givingWayTo({ account, rank }: Asker): Waiter | undefined {
+    const last = account && this.queue.last(rank)
+    return last !== undefined && this.queue.givesWay(last, rank, account, true) ? last : undefined
   }
 
   /** Grants the turns that have come, and returns how long until the next waiter's. */
   serve(now: number): number {
-    this.queue.serve((rank, cost) => this.timeInFront(rank, cost, now) <= 0 && this.reserve(rank, cost, now))
+    this.queue.serve((waiter) => this.timeInFront(waiter, now) <= 0 && this.reserve(waiter, now))
     const next = this.queue.first()
-    return next === undefined ? Infinity : this.timeInFront(next.rank, next.cost, now)
+    return next === undefined ? Infinity : this.timeInFront(next, now)
   }
 
   /** Leaves a reserved turn for others. */
@@ -152,16 +186,23 @@ export class RateLimit {
     return burst === undefined ? new SlidingTotal() : new TokenBucket(this.queue)
   }
 
-  private reserve(rank: number, cost: number, now: number): boolean {
+  private isAheadOfQueue({ account, rank }: Asker): boolean {
+    const first = this.queue.first()!
+    return first.rank === rank ? account !== undefined && account.standing() < first.account!.standing() : first.rank < rank
+  }
+
+  private reserve({ account, cost, rank }: Asker, now: number): boolean {
+    account?.take(this.inCalls(1, cost), now)
     this.lastTurnByRank[rank] = now
     this.reservedCalls++
     this.reservedCost += cost
     return true
   }
 
-  /** The half that is kept for others may never be free as well, so a rank that has had no turn for a while may use it. */
-  private timeInFront(rank: number, cost: number, now: number): number {
-    const polite = this.timeUntil(0, 0, this.spareFor(rank, now), cost, now)
+  /** What is kept for others may never be free as well, so a rank that has had no turn for a while may use it. */
+  private timeInFront(waiter: Waiter, now: number): number {
+    const { cost, rank } = waiter
+    const polite = this.timeUntil(0, 0, this.spareFor(waiter, now), cost, now)
     if (polite <= 0) return polite
     const untilOverdue = this.lastTurnByRank[rank]! + this.rankMemory - now
     return Math.min(polite, Math.max(untilOverdue, this.timeUntil(0, 0, 0, cost, now)))
@@ -172,7 +213,7 @@ export class RateLimit {
     const callsAhead = callsQueued + this.reservedCalls
     const costAhead = costQueued + this.reservedCost
     const wait = Math.max(
-      starts.timeUntil(callsAhead + 1 + Math.floor(starts.capacity * spare), now),
+      starts.timeUntil(callsAhead + 1 + Math.floor(starts.capacity * spare + RATE_ROUNDING), now),
       this.provider.timeUntil(callsAhead, costAhead, cost, now)
     )
     if (costs === undefined) return wait
@@ -180,14 +221,18 @@ export class RateLimit {
     return Math.max(wait, costs.timeUntil(costAhead + Math.min(costs.capacity, cost + costs.capacity * spare), now))
   }
 
-  /** While more important callers are about, the rest leave them half. */
-  private spareFor(rank: number, now: number): number {
+  /** The part to leave free. While more important callers are about, the rest leave them half. */
+  private spareFor({ account, rank }: Asker, now: number): number {
+    const forTenants = account === undefined ? 0 : account.spare / this.capacity
     const since = now - this.rankMemory
-    for (let higher = rank + 1; higher < RANKS; higher++) if (this.lastSeenByRank[higher]! > since) return 0.5
-    return 0
+    for (let higher = rank + 1; higher < RANKS; higher++) if (this.lastSeenByRank[higher]! > since) return (1 + forTenants) / 2
+    return forTenants
   }
 
   private get rankMemory(): number {
     return Math.max(RANK_MEMORY, this.starts.span)
   }
 }
+
+const isHalfSpent = (meter: TokenBucket | SlidingTotal | undefined, now: number): boolean =>
+  meter !== undefined && 2 * meter.available(now) <= meter.capacity

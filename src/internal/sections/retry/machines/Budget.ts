@@ -1,4 +1,5 @@
 import { RollingCount } from "../../../collections/RollingCount.ts"
+import { type Account, type Owner, Shares } from "../../../collections/Shares.ts"
 
 export const SPAN_SECONDS = 10
 
@@ -15,6 +16,9 @@ export class Budget {
   private readonly calls = new RollingCount(SPAN_SECONDS * 1000, 20)
   private readonly spent = new RollingCount(SPAN_SECONDS * 1000, 20)
 
+  private readonly supply = { capacity: 0, span: SPAN_SECONDS * 1000 }
+  private shares: Shares | undefined = undefined
+
   constructor(config: BudgetConfig) {
     this.config = config
   }
@@ -24,18 +28,39 @@ export class Budget {
   }
 
   available(now: number): number {
-    const earned = (this.calls.total(now) * this.config.percent) / 100 + this.config.minPerSecond * SPAN_SECONDS
-    return Math.max(0, Math.floor(earned) - this.spent.total(now))
+    return Math.max(0, this.earned(now) - this.spent.total(now))
   }
 
-  tryWithdraw(now: number): boolean {
-    if (this.available(now) < 1) return false
+  /** Whether there is enough for this tenant, which may have to leave some for those who have had less. */
+  allows(now: number, tenant?: Owner): boolean {
+    const account = this.accountOf(tenant, now)
+    const isEnough = this.available(now) >= 1 + (account?.spare ?? 0)
+    if (!isEnough) account?.refused(1)
+    return isEnough
+  }
+
+  tryWithdraw(now: number, tenant?: Owner): boolean {
+    if (!this.allows(now, tenant)) return false
     this.spent.add(now)
+    this.accountOf(tenant, now)?.take(1, now)
     return true
   }
 
   /** Undoes a withdrawal, for a retry that got an answer. So it is the retries that achieve nothing which are capped. */
-  refund(withdrawnAt: number, now: number): void {
-    if (!this.config.hardCap) this.spent.addAsOf(withdrawnAt, now, -1)
+  refund(withdrawnAt: number, now: number, tenant?: Owner): void {
+    if (this.config.hardCap) return
+    this.spent.addAsOf(withdrawnAt, now, -1)
+    this.accountOf(tenant, now)?.add(-1)
+  }
+
+  private earned(now: number): number {
+    const { minPerSecond, percent } = this.config
+    return Math.floor((this.calls.total(now) * percent) / 100 + minPerSecond * SPAN_SECONDS)
+  }
+
+  private accountOf(tenant: Owner | undefined, now: number): Account | undefined {
+    if (tenant === undefined || (tenant.id === "" && this.shares === undefined)) return undefined
+    const capacity = (this.supply.capacity = this.earned(now))
+    return (this.shares ??= new Shares(this.supply)).accountOf(tenant, 2 * this.spent.total(now) >= capacity, now)
   }
 }
