@@ -17,7 +17,7 @@ const core = [
   // The tests of telemetry fill tables that a whole process shares, so each needs its own copy of the modules.
   // Those of settings, stalls and lifetimes use real files, time or processes, and simulated incidents are slow.
   "test/internal/!(telemetry|settings)/**/!(stalls).test.ts",
-  "test/{Balancer,Bulkhead,CircuitBreaker,Deadline,KeyedPolicy,Policy,RateLimiter}/!(adaptive|simulated|lifetime).test.ts",
+  "test/{Balancer,Bulkhead,CircuitBreaker,Deadline,KeyedPolicy,Policy,RateLimiter,Tenant}/!(adaptive|fairness|simulated|lifetime).test.ts",
   "test/{Backoff,Fallback,LastKnownGood,Retry,TimeLimiter}.test.ts",
   "test/combinations/*.property.test.ts"
 ]

@@ -1,5 +1,6 @@
 /** All that the entry points, such as `/http`, may use of the core's internals. */
 export { Alarm, AlarmHeap } from "./collections/AlarmHeap.ts"
+export { FairQueue, type Queued } from "./collections/FairQueue.ts"
 export { BOUNDS, type Histogram, percentile } from "./collections/Histogram.ts"
 export { type Linked, List } from "./collections/List.ts"
 export { firstFrom } from "./collections/search.ts"

@@ -5,7 +5,7 @@ import type { Config } from "../config/Config.ts"
 import { type Applicant, Blocked, type Gate, type Score } from "../runner/Gate.ts"
 import type { Rotation } from "./machines/Rotation.ts"
 import { bulkheadFull } from "../model/errors.ts"
-import { NO_TENANT, tenantIn } from "../model/tenant.ts"
+import { tenantIn } from "../model/tenant.ts"
 import { Wait } from "../time/Wait.ts"
 import type { Endpoint } from "./Endpoint.ts"
 import { Placement } from "./Placement.ts"
@@ -119,10 +119,7 @@ export class EndpointGate implements Gate<Placement> {
   }
 
   private findAccount(placement: Placement, isTight: boolean, now: number): void {
-    const tenant = tenantIn(placement.callersContext)
-    if (isTight || tenant !== NO_TENANT || this.queue.isKeepingCount) {
-      placement.account = this.queue.accountOf(tenant, placement.rank, isTight, now)
-    }
+    placement.account = this.queue.accountOf(tenantIn(placement.callersContext), placement.rank, isTight, now)
   }
 
   /** Returns the refusal, if no endpoint lets the attempt in. */

@@ -72,7 +72,12 @@ class Visit implements Place {
 }
 
 export const runnerOf = (pool: Pool): FullBalancedRunner => {
-  const targetOf = (bind: Bind): Target => ({ enter: () => new Visit(pool, bind) })
+  const targetOf = (bind: Bind): Target => ({
+    enter: (caller) => {
+      pool.reporter.countTenant("calls", caller)
+      return new Visit(pool, bind)
+    }
+  })
   // The user's function runs inside the attempt, where a throw is that attempt's defect.
   const effects = targetOf((work: (at: unknown) => Effect.Effect<unknown>, at) => Effect.suspend(() => work(at)))
   const streams = targetOf((work: (at: unknown) => Stream.Stream<unknown>, at) => Stream.suspend(() => work(at)))

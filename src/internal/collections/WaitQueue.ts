@@ -34,10 +34,6 @@ export class WaitQueue {
     this.supply = supply
   }
 
-  get isKeepingCount(): boolean {
-    return this.levels !== undefined
-  }
-
   /** Nothing if there is no need to keep count: the supply is ample, or no call has had a tenant. */
   accountOf(owner: Owner, rank: number, isTight: boolean, now: number): Account | undefined {
     const level = isTight && owner.id !== "" ? this.levelOf(rank) : this.levels?.[rank]

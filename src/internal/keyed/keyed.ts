@@ -81,8 +81,10 @@ export const runnerFor = (policy: Policy.Any, key: string): FullRunner => {
 
 /** A call keeps its key pinned until none of its work is running. */
 const targetOf = (members: Members, key: string): Target => ({
-  enter: (caller, options) =>
-    members.pin(key, options?.wait) ?? { host: undefined, refusal: members.refuse(key, caller.cache.span) }
+  enter: (caller, options) => {
+    members.reporter.countTenant("calls", caller)
+    return members.pin(key, options?.wait) ?? { host: undefined, refusal: members.refuse(key, caller.cache.span) }
+  }
 })
 
 /** Must run where it cannot be interrupted, or the key could stay pinned. */

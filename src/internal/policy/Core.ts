@@ -1,4 +1,5 @@
 import type * as Context from "effect/Context"
+import type * as Fiber from "effect/Fiber"
 import type * as Tracer from "effect/Tracer"
 import type { Decision } from "../../Event.ts"
 import type { SectionName } from "../../Options.ts"
@@ -86,7 +87,8 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
     return this
   }
 
-  enter(): Place {
+  enter(caller: Fiber.Fiber<unknown, unknown>): Place {
+    this.reporter.countTenant("calls", caller)
     return this
   }
 

@@ -2,6 +2,7 @@ import type * as Cause from "effect/Cause"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import * as Queue from "effect/Queue"
 import * as Result from "effect/Result"
@@ -13,10 +14,12 @@ import type { RecentCalls, Outcome, Snapshot, Totals } from "../../Snapshot.ts"
 import { Histogram } from "../collections/Histogram.ts"
 import type { Ending } from "../model/Ending.ts"
 import { describeError } from "../model/errorTag.ts"
+import { NO_TENANT, tenantIn } from "../model/tenant.ts"
 import { failureOf } from "../model/verdict/causes.ts"
 import { isTrouble } from "../model/verdict/Judgement.ts"
 import { FailureWatch } from "./FailureWatch.ts"
 import { logOf } from "./log.ts"
+import { TenantTally } from "./TenantTally.ts"
 import { trace } from "./trace.ts"
 import type { Timer } from "../time/Timer.ts"
 
@@ -60,6 +63,7 @@ export class Reporter {
   lastError: string | undefined = undefined
   private readonly failureWatch: FailureWatch
   private whole: Reporter | undefined = undefined
+  private tenants: TenantTally | undefined = undefined
   private lingeringNow = 0
   private noneLingers: Latch.Latch | undefined = undefined
   private listeners: ReadonlyArray<Listener> = []
@@ -125,6 +129,15 @@ export class Reporter {
     this.whole = whole
   }
 
+  /** Counts a call, or a refusal, for its caller's tenant if it has one. */
+  countTenant(what: "calls" | "refusals", caller: Fiber.Fiber<unknown, unknown> | undefined): void {
+    const tenant = caller === undefined ? NO_TENANT : tenantIn(caller.context)
+    if (tenant === NO_TENANT) return
+    const reporter = this.whole ?? this
+    reporter.tenants ??= new TenantTally(reporter.timer)
+    reporter.tenants[what].add(tenant.id)
+  }
+
   /** A call has ended. */
   countCall(outcome: Outcome): void {
     this.totals.calls[outcome]++
@@ -165,10 +178,11 @@ export class Reporter {
   }
 
   /** A copy. */
-  counts(): DeepMutable<Pick<Snapshot, "inFlight" | "lingering" | "totals" | "failing">> {
+  counts(): DeepMutable<Pick<Snapshot, "inFlight" | "lingering" | "totals" | "failing" | "tenants">> {
     const failing = this.failing()
     const totals = structuredClone(this.totals)
-    return { inFlight: this.inFlight, lingering: this.lingeringNow, totals, ...(failing && { failing }) }
+    const tenants = this.tenants && { tenants: this.tenants.state() }
+    return { inFlight: this.inFlight, lingering: this.lingeringNow, totals, ...(failing && { failing }), ...tenants }
   }
 
   close(): void {
@@ -185,6 +199,8 @@ export class Reporter {
     const { totals } = this
     switch (decision._tag) {
       case "Refused":
+        // A refusal is always reported on its caller's fiber.
+        this.countTenant("refusals", Fiber.getCurrent())
         return totals.refusals[decision.error._tag]++
       case "TimedOut":
         this.noteError("Timeout")

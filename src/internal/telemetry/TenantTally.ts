@@ -1,4 +1,6 @@
+import type { DeepMutable } from "effect/Types"
 import type { TenantsState } from "../../Snapshot.ts"
+import type { Timer } from "../time/Timer.ts"
 
 /** A tenant with over a thirty-second of the count is sure to be kept. */
 const MOST_KEPT = 64
@@ -12,16 +14,17 @@ const SAMPLE_EVERY = 16
 /** The tenants that come up most often, in bounded memory. Among many, the counts are too low (Misra and Gries). */
 class Frequent {
   private readonly counts = new Map<string, number>()
-  private readonly now: () => number
+  private readonly timer: Timer
   private halvedAt: number
   private seen = 0
+  private dice = 1
   /** The next sample stands for this many, and is taken when `untilSample` runs out. */
   private step = 1
   private untilSample = 1
 
-  constructor(now: () => number) {
-    this.now = now
-    this.halvedAt = now()
+  constructor(timer: Timer) {
+    this.timer = timer
+    this.halvedAt = timer.now()
   }
 
   add(id: string): void {
@@ -33,9 +36,9 @@ class Frequent {
       const middle = [...counts.values()].sort((a, b) => a - b)[MOST_KEPT / 2]!
       this.change((count) => count - middle)
     }
-    // Uneven steps, so that tenants who take turns are all seen. The golden ratio repeats no pattern.
-    const uneven = 1 + Math.floor(((this.seen * 0.618034) % 1) * 2 * SAMPLE_EVERY)
-    this.untilSample = this.step = ++this.seen < COUNTED_EXACTLY ? 1 : uneven
+    // Uneven steps, so that tenants who take turns are all seen. `Random` would change what a seeded program does.
+    this.dice = (this.dice * 48_271) % 2_147_483_647
+    this.untilSample = this.step = ++this.seen < COUNTED_EXACTLY ? 1 : 1 + (this.dice % (2 * SAMPLE_EVERY))
   }
 
   top(): ReadonlyArray<{ readonly id: string; readonly count: number }> {
@@ -45,7 +48,7 @@ class Frequent {
   }
 
   private fade(): void {
-    const halvings = Math.floor((this.now() - this.halvedAt) / HALF_LIFE)
+    const halvings = Math.floor((this.timer.now() - this.halvedAt) / HALF_LIFE)
     if (halvings < 1) return
     this.halvedAt += halvings * HALF_LIFE
     this.seen = 0
@@ -65,12 +68,12 @@ export class TenantTally {
   readonly calls: Frequent
   readonly refusals: Frequent
 
-  constructor(now: () => number) {
-    this.calls = new Frequent(now)
-    this.refusals = new Frequent(now)
+  constructor(timer: Timer) {
+    this.calls = new Frequent(timer)
+    this.refusals = new Frequent(timer)
   }
 
-  state(): TenantsState {
+  state(): DeepMutable<TenantsState> {
     return {
       busiest: this.calls.top().map(({ count, id }) => ({ id, calls: count })),
       refused: this.refusals.top().map(({ count, id }) => ({ id, refusals: count }))

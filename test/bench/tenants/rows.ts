@@ -84,3 +84,8 @@ export const ROWS: ReadonlyArray<Row> = [
 
 /** Each makes over half a million calls. */
 export const LONG_ROWS: ReadonlyArray<Row> = onEach("10,000 tenants", crowd(10_000), 600)
+
+export const targetsFor = ({ policy: { bulkhead, rateLimit } }: Row) => {
+  const hasQueue = Boolean(bulkhead?.maxQueue ?? rateLimit?.maxWait)
+  return { index: 0.95, quietServed: hasQueue ? 0.98 : 0.95, capacityUsed: bulkhead && !hasQueue ? 0.8 : 0.95 }
+}

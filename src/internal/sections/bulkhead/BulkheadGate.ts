@@ -164,7 +164,12 @@ export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareab
     return !isAllowed && rank < RANKS - 1
   }
 
-  private enqueue(applicant: Applicant, account: Account | undefined, waitForShare: number, now: number): Blocked<Permit> {
+  private enqueue(
+    applicant: Applicant,
+    account: Account | undefined,
+    waitForShare: number,
+    now: number
+  ): Blocked<Permit> {
     const { host, slots } = this
     const isForShare = waitForShare > 0 && slots.queue.size >= slots.maxQueue
     const longest = isForShare ? Math.min(this.config.maxWait, waitForShare) : this.config.maxWait

@@ -102,7 +102,11 @@ const fleetGauges: ReadonlyArray<GaugeDefinition> = [
 export const gaugesOf = ({ gateKinds = [] }: Metered): ReadonlyArray<GaugeDefinition> => [
   ...ownGauges,
   ...gateKinds.flatMap((kind) =>
-    kind.gauges.map((gauge) => ({ ...gauge, read: (source: Metered) => gauge.read(source.stateOf!(kind)) }))
+    kind.gauges.map((gauge) => ({
+      ...gauge,
+      // A balancer with the same name shares the series, and has no such gate.
+      read: (source: Metered) => (source.gateKinds?.includes(kind) ? gauge.read(source.stateOf!(kind)) : 0)
+    }))
   ),
   ...(gateKinds.length > 0 ? fleetGauges : [])
 ]

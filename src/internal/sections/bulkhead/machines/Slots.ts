@@ -27,7 +27,9 @@ export class Slots implements Supply {
   tryTake(rank: number, account?: Account): boolean {
     if (!this.hasRoomFor(account)) return false
     const first = this.queue.size === 0 ? undefined : this.queue.first()
-    return (first === undefined || (first.rank <= rank && !this.hasRoomFor(first.account))) && this.takeBeyondLimit(rank)
+    return (
+      (first === undefined || (first.rank <= rank && !this.hasRoomFor(first.account))) && this.takeBeyondLimit(rank)
+    )
   }
 
   /**

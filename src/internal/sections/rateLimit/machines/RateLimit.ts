@@ -188,7 +188,9 @@ export class RateLimit implements Supply {
 
   private isAheadOfQueue({ account, rank }: Asker): boolean {
     const first = this.queue.first()!
-    return first.rank === rank ? account !== undefined && account.standing() < first.account!.standing() : first.rank < rank
+    return first.rank === rank
+      ? account !== undefined && account.standing() < first.account!.standing()
+      : first.rank < rank
   }
 
   private reserve({ account, cost, rank }: Asker, now: number): boolean {
@@ -225,7 +227,8 @@ export class RateLimit implements Supply {
   private spareFor({ account, rank }: Asker, now: number): number {
     const forTenants = account === undefined ? 0 : account.spare / this.capacity
     const since = now - this.rankMemory
-    for (let higher = rank + 1; higher < RANKS; higher++) if (this.lastSeenByRank[higher]! > since) return (1 + forTenants) / 2
+    for (let higher = rank + 1; higher < RANKS; higher++)
+      if (this.lastSeenByRank[higher]! > since) return (1 + forTenants) / 2
     return forTenants
   }
 
