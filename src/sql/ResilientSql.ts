@@ -9,7 +9,7 @@ import type { NamesIn, Section } from "../Options.ts"
 import type { CallFor, CallOptions, Left, Policy, Waiting } from "../Policy.ts"
 import { protectTransaction } from "./internal/protectTransaction.ts"
 
-/** What one transaction can say about itself. */
+/** What one transaction can say about itself. Its `timeout` covers the wait for a connection, the body and the COMMIT. */
 export interface Options extends Pick<CallOptions, "timeout" | "cost" | "wait"> {
   /**
    * `true` vouches that the body may run again once the database has rolled it back, as it does after a deadlock, a
