@@ -165,10 +165,15 @@ export interface Options {
   readonly classify?: Classify | undefined
   /** The tags of errors that are answers and not trouble, such as `"NotFound"`. They count as successes. */
   readonly expected?: ReadonlyArray<string> | undefined
+  /**
+   * Runs each call once, at once and to its end, and only counts what the policy would have refused or timed out. An
+   * order to force the circuit open still holds. A reload can change it, so the error type stays. Default: false.
+   */
+  readonly observeOnly?: boolean | undefined
 }
 
 /** The name of a part of a policy. */
-export type SectionName = Exclude<keyof Options, "classify" | "expected">
+export type SectionName = Exclude<keyof Options, "classify" | "expected" | "observeOnly">
 
 /** A section that a policy has, or with `?` one that its options' type leaves optional. */
 export type Section = SectionName | `${SectionName}?`
@@ -183,9 +188,9 @@ export type NamesIn<S extends Section> = S extends `${infer Name extends Section
 
 /** New values for some options of the sections that a policy has. */
 export type Overrides<S extends Section = SectionName> = {
-  readonly [K in NamesIn<S> | "classify" | "expected"]?: K extends "timeout"
+  readonly [K in NamesIn<S> | "classify" | "expected" | "observeOnly"]?: K extends "timeout"
     ? Duration.Input | Partial<Extract<TimeoutOptions, { duration: unknown }>>
-    : K extends "deadline" | "classify" | "expected"
+    : K extends "deadline" | "classify" | "expected" | "observeOnly"
       ? Options[K]
       : Partial<Options[K]>
 }

@@ -14,6 +14,9 @@ export interface Totals {
   readonly calls: Readonly<Record<Outcome, number>>
   readonly refusals: Readonly<Record<Refusal["_tag"], number>>
   readonly timeouts: Readonly<Record<Timeout["phase"], number>>
+  /** What `refusals` and `timeouts` would have gained, over the time in which the policy only observed. */
+  readonly wouldRefuse: Totals["refusals"]
+  readonly wouldTimeOut: Totals["timeouts"]
   /** Transitions into each state. */
   readonly transitions: Readonly<Record<CircuitState, number>>
   /** Attempts that started, retries and hedges included. */
@@ -111,6 +114,8 @@ export type Snapshot<S extends Section = Exclude<Section, keyof SectionStates>> 
   readonly lingering: number
   readonly totals: Totals
   readonly settings: SettingsInForce
+  /** There while the policy only observes. Its sections then show the state that they would have had. */
+  readonly observeOnly?: true
   /** There from when 10% of calls fail until under 5% do. */
   readonly failing?: RecentCalls
   readonly fleet?: FleetState

@@ -55,6 +55,8 @@ export {
   withDefault
 } from "./options/schema.ts"
 export { SourceSchema } from "./options/source.ts"
+export { acting } from "./observing/lifting.ts"
+export { allGates } from "./runner/AllGates.ts"
 export type { Pool } from "./balancer/Pool.ts"
 export { balancerOf, makePool } from "./balancer/balancer.ts"
 export {

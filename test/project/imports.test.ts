@@ -14,10 +14,11 @@ const MAY_IMPORT: Record<string, ReadonlyArray<string>> = {
   runner: ["time", "telemetry", "sql"],
   stream: ["runner"],
   waiting: ["runner"],
+  observing: ["stream", "waiting"],
   sections: ["runner", "options"],
   config: ["sections"],
   settings: ["config"],
-  policy: ["config", "stream", "waiting", "settings", "keyed/Members.ts", "balancer/Pool.ts"],
+  policy: ["config", "observing", "settings", "keyed/Members.ts", "balancer/Pool.ts"],
   keyed: ["policy"],
   balancer: ["policy"],
   health: ["options", "telemetry/log.ts", "policy/handle.ts"]

@@ -17,6 +17,7 @@ import { Core, type Surroundings } from "../policy/Core.ts"
 import { Endpoint } from "./Endpoint.ts"
 import { EndpointGate, type EndpointHost } from "./EndpointGate.ts"
 import type { Entry } from "./endpoints.ts"
+import { whileObserving } from "./observing.ts"
 
 const GATES = SECTION_KINDS.filter(isGateKind)
 const REPEATS = SECTION_KINDS.filter((kind) => !isGateKind(kind))
@@ -44,7 +45,8 @@ export class Pool implements EndpointHost {
     this.identity = identity
     this.context = context
     this.hasGauges = metrics
-    this.calls = new Core(name, config, { context, identity, kinds: REPEATS, lastGate: this.gate })
+    const essentials = () => whileObserving(this, this.gate)
+    this.calls = new Core(name, config, { context, identity, kinds: REPEATS, lastGate: this.gate, essentials })
     this.removeOwnMetrics = registerMetrics(this.calls, context, undefined)
   }
 

@@ -6,9 +6,9 @@ import type { PromiseOptions } from "../../Balancer.ts"
 import type { Unavailable } from "../../Errors.ts"
 import type * as Policy from "../../Policy.ts"
 import type { Runner } from "../policy/handle.ts"
-import { effectBody } from "../runner/bodies.ts"
+import { observableEffect, observablePromise } from "../observing/lifting.ts"
 import { run } from "../runner/Call.ts"
-import { checkedPromise, promiseBody } from "../runner/promiseBody.ts"
+import { checkedPromise } from "../runner/promiseBody.ts"
 import type { RunOptions } from "../runner/RunOptions.ts"
 import type { Host, Place, Target } from "../runner/Target.ts"
 import { protectStream, type StreamRunOptions } from "../stream/stream.ts"
@@ -83,8 +83,8 @@ export const runnerOf = (pool: Pool): FullBalancedRunner => {
   const streams = targetOf((work: (at: unknown) => Stream.Stream<unknown>, at) => Stream.suspend(() => work(at)))
   const promises = targetOf((work: PromiseOptions<unknown, unknown, unknown>, at) => withEndpoint(work, () => at))
   return {
-    tryPromise: (work, call) => run(promises, promiseBody, checkedPromise(work), call),
-    protect: (work, call) => run(effects, effectBody, work, call),
+    tryPromise: (work, call) => run(promises, observablePromise, checkedPromise(work), call),
+    protect: (work, call) => run(effects, observableEffect, work, call),
     protectStream: (work, call) => protectStream(streams, work, call)
   }
 }

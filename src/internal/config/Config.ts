@@ -2,7 +2,7 @@ import { optional, Struct } from "effect/Schema"
 import type { Classify } from "../../Options.ts"
 import type { CallConfig } from "../model/CallConfig.ts"
 import { ErrorTags, TimeoutSchema } from "../options/call.ts"
-import { callback, PositiveDuration, withDefault } from "../options/schema.ts"
+import { callback, Flag, PositiveDuration, withDefault } from "../options/schema.ts"
 import { SECTION_OPTIONS } from "../sections/all.ts"
 
 /** The one statement of a policy's options and their defaults, wherever they come from. */
@@ -11,7 +11,8 @@ export const OptionsSchema = Struct({
   ...SECTION_OPTIONS,
   timeout: withDefault(TimeoutSchema, Infinity),
   classify: optional(callback<Classify>()),
-  expected: optional(ErrorTags)
+  expected: optional(ErrorTags),
+  observeOnly: withDefault(Flag, false)
 })
 
 /** Valid options with the defaults filled in. Times are in milliseconds, and `Infinity` means no limit. */

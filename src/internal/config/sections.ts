@@ -7,3 +7,9 @@ export const SECTIONS = ["deadline", ...Object.keys(SECTION_OPTIONS), "timeout"]
 
 export const sectionsOf = (options: Options): ReadonlyArray<SectionName> =>
   SECTIONS.filter((section) => Predicate.hasProperty(options, section) && options[section] !== undefined)
+
+/** What a file or the environment may set: the sections that the code declares, and whether the policy acts at all. */
+export const settableIn = (options: Options): ReadonlyArray<SectionName | "observeOnly"> => [
+  ...sectionsOf(options),
+  "observeOnly"
+]

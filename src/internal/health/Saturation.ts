@@ -36,6 +36,6 @@ export class Saturation {
     const saturated = isFull(snapshot) || (shed > 0 && shed >= (shed + started) * LEAST_SHED_SHARE)
     // A limit that the fleet shares runs out on every instance at once.
     const isOwnLimit = snapshot.fleet === undefined
-    this.streak = saturated && isOwnLimit ? this.streak + 1 : 0
+    this.streak = saturated && isOwnLimit && !snapshot.observeOnly ? this.streak + 1 : 0
   }
 }

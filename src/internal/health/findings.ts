@@ -7,8 +7,8 @@ import { describeFailing, endingWith } from "../telemetry/log.ts"
 import { isFull } from "./Saturation.ts"
 
 /** Open on this instance's own evidence, and refusing calls. Any other open circuit says nothing about the instance. */
-export const isOpenHere = ({ circuitBreaker: circuit }: Snapshot): boolean =>
-  circuit?.state === "Open" && !circuit.forced && !circuit.byFleet && !circuit.observeOnly
+export const isOpenHere = ({ circuitBreaker: circuit, observeOnly }: Snapshot): boolean =>
+  !observeOnly && circuit?.state === "Open" && !circuit.forced && !circuit.byFleet && !circuit.observeOnly
 
 /** What is wrong with one policy at this moment. */
 export const policyFindings = (

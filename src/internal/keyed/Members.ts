@@ -12,6 +12,8 @@ import { SECTION_KINDS } from "../sections/all.ts"
 import { BreakerGate } from "../sections/circuitBreaker/BreakerGate.ts"
 import { BulkheadGate } from "../sections/bulkhead/BulkheadGate.ts"
 import type { Gate } from "../runner/Gate.ts"
+import type { Place } from "../runner/Target.ts"
+import { liftedPlan } from "../observing/lifting.ts"
 import { bulkheadFull } from "../model/errors.ts"
 import { type Identity, refusedBy } from "../model/refusals.ts"
 import { show } from "../options/problems.ts"
@@ -133,6 +135,14 @@ export class Members implements LobbyHost {
     return Effect.fail(error)
   }
 
+  /** While the policy only observes, a call whose key finds no room runs all the same, outside any key. */
+  placeToObserve(key: string, waits: boolean | undefined): Place {
+    const { identity, name, reporter, timer } = this
+    const pinned = this.pin(key)
+    if (pinned === undefined && waits !== true) reporter.totals.wouldRefuse.BulkheadFull++
+    return pinned ?? { host: { name, identity, reporter, timer, plan: liftedPlan(this.current, constVoid) } }
+  }
+
   reconfigure(config: Config): void {
     const changes = changesBetween(this.current, config)
     this.current = config
@@ -164,6 +174,7 @@ export class Members implements LobbyHost {
       name: this.name,
       ...sum,
       settings: settingsOf(this.current),
+      ...(this.current.observeOnly && { observeOnly: true }),
       keys: { size: entries.size, capacity, evicted, open, forced, failing, full }
     }
   }

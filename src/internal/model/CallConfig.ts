@@ -9,6 +9,9 @@ export interface CallConfig {
   readonly rateLimit?: { readonly maxCost?: number | undefined } | undefined
   readonly classify: Classify | undefined
   readonly expected?: ReadonlyArray<string> | undefined
+  readonly observeOnly: boolean
+  /** Set while the policy only observes. It takes a call's own limits off. */
+  readonly optionsFor?: (<Said>(said: Said) => Said) | undefined
 }
 
 export interface TimeoutConfig {

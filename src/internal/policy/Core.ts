@@ -8,6 +8,8 @@ import type { Config } from "../config/Config.ts"
 import { changesBetween, settingsOf } from "../config/inForce.ts"
 import { sectionsOf } from "../config/sections.ts"
 import type { Identity } from "../model/refusals.ts"
+import { type Essentials, Observer } from "../observing/Observer.ts"
+import { tapped } from "../observing/taps.ts"
 import { allGates } from "../runner/AllGates.ts"
 import type { Gate, GateKind, SectionGate } from "../runner/Gate.ts"
 import type { Plan } from "../runner/Plan.ts"
@@ -32,6 +34,8 @@ export interface CoreOptions extends Surroundings {
   readonly kinds: ReadonlyArray<SectionKind>
   /** Passed after the gates of the policy's sections. */
   readonly lastGate?: Gate | undefined
+  /** For a kind of policy whose calls need more than an open circuit's order while it only observes. */
+  readonly essentials?: ((core: Core) => Essentials) | undefined
   /** Applied to every config, for a kind of policy with defaults of its own. */
   readonly adjust?: ((config: Config) => Config) | undefined
 }
@@ -55,19 +59,22 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
   readonly gates: ReadonlyArray<Gate>
   plan: Plan
   private current: Config
-  private readonly adjust: CoreOptions["adjust"]
+  private readonly options: CoreOptions
   /** One for each of `gateKinds`. */
   private readonly sectionGates: ReadonlyArray<SectionGate>
   private readonly repeats: ReadonlyArray<readonly [SectionName, RepeatSection]>
+  private readonly allGates: Gate | undefined
   private readonly waitingGate: LineGate
+  private observer: Observer | undefined = undefined
   private membership: Membership | undefined = undefined
 
-  constructor(name: string, given: Config, { adjust, context, identity, kinds, lastGate }: CoreOptions) {
+  constructor(name: string, given: Config, options: CoreOptions) {
+    const { adjust, context, identity, kinds, lastGate } = options
     const config = adjust?.(given) ?? given
     this.name = name
     this.identity = identity
     this.current = config
-    this.adjust = adjust
+    this.options = options
     this.timer = Timer.of(context)
     this.reporter = new Reporter(name, context, this.timer)
     this.sections = sectionsOf(config.options)
@@ -78,9 +85,9 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
     this.repeats = own.flatMap((Kind) =>
       isGateKind(Kind) ? [] : [[Kind.section, new Kind(config[Kind.section] as never, this)] as const]
     )
-    const gate = allGates(this.gates)
-    this.waitingGate = new LineGate(this, gate)
-    this.plan = this.planFor(config, gate)
+    this.allGates = allGates(this.gates)
+    this.waitingGate = new LineGate(this, this.allGates)
+    this.plan = this.planFor(config)
   }
 
   get host(): Host {
@@ -119,10 +126,15 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
   /** `given` must have the same sections as the current config. */
   reconfigure(given: Config): void {
     const before = this.current
-    const config = (this.current = this.adjust?.(given) ?? given)
-    this.plan = this.planFor(config, this.plan.gate)
+    const config = (this.current = this.options.adjust?.(given) ?? given)
+    this.replan()
     for (const kind of this.gateKinds) this.gate(kind)!.configure(config[kind.section], this.timer.now())
     this.report({ _tag: "Reconfigured", changes: changesBetween(before, config) }, undefined)
+  }
+
+  /** Calls that begin from now on follow the current config, and pass the policy's current taps. */
+  replan(): void {
+    this.plan = this.planFor(this.current)
   }
 
   stateOf(kind: GateKind): unknown {
@@ -136,6 +148,7 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
       name,
       ...reporter.counts(),
       settings: settingsOf(this.current),
+      ...(this.current.observeOnly && { observeOnly: true }),
       ...(fleet && { fleet: { ...fleet } }),
       ...Object.fromEntries(this.gateKinds.map((kind) => [kind.section, this.stateOf(kind)])),
       ...(budget && { retry: { budget: budget.available(this.timer.now()) } })
@@ -153,7 +166,9 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
 
   report(decision: Decision, span: Tracer.AnySpan | undefined): void {
     this.reporter.report(decision, span)
-    if (decision._tag === "StateChanged" || decision._tag === "Reconfigured") this.waitingGate.wake()
+    if (decision._tag !== "StateChanged" && decision._tag !== "Reconfigured") return
+    this.waitingGate.wake()
+    this.observer?.wake()
   }
 
   recordQueueTime(millis: number, now: number): void {
@@ -164,10 +179,24 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
     for (const gate of this.sectionGates) gate.circuitMoved?.(to, now)
   }
 
-  private planFor(config: Config, gate: Gate | undefined): Plan {
-    const { waitingGate } = this
+  private planFor(config: Config): Plan {
+    const { allGates: gate, waitingGate } = this
     const plan: Draft = { config, gate, waitingGate, series: undefined, parallel: undefined, budget: undefined }
     for (const [name, section] of this.repeats) section.addTo(plan, config[name])
-    return plan
+    return tapped(this.identity, config.observeOnly ? (this.observer ??= this.makeObserver()).planFor(plan) : plan)
+  }
+
+  private makeObserver(): Observer {
+    const { context, essentials } = this.options
+    const { gate, shadowGate = allGates(this.sectionGates), steering } = essentials?.(this) ?? {}
+    const orders = this.breaker && forcedOnly(this.breaker)
+    const gates = [orders, gate].filter((each) => each !== undefined)
+    return new Observer(this, context, { gate: allGates(gates), shadowGate, steering })
   }
 }
+
+/** A breaker as a gate that refuses only on an operator's order. */
+export const forcedOnly = (breaker: BreakerGate): Gate => ({
+  admit: (applicant, _, now) =>
+    breaker.isForced(now) && breaker.isRefusing(now) ? breaker.admit(applicant, undefined, now) : true
+})

@@ -9,9 +9,9 @@ import type { Snapshot } from "../../Snapshot.ts"
 import { configure } from "../config/configure.ts"
 import type { SectionKind } from "../runner/Section.ts"
 import { checkOrder } from "../sections/circuitBreaker/orders.ts"
-import { effectBody } from "../runner/bodies.ts"
+import { observableEffect, observablePromise } from "../observing/lifting.ts"
 import { run } from "../runner/Call.ts"
-import { checkedPromise, promiseBody } from "../runner/promiseBody.ts"
+import { checkedPromise } from "../runner/promiseBody.ts"
 import type { Target } from "../runner/Target.ts"
 import { protectStream } from "../stream/stream.ts"
 import { registerMetrics } from "../telemetry/metrics/register.ts"
@@ -25,7 +25,7 @@ import { declareService, throughService } from "./service.ts"
 export const makeCore = (
   name: string,
   options: Options,
-  more: Pick<CoreOptions, "adjust" | "kinds" | "lastGate"> & { readonly serviceKey?: string | undefined }
+  more: Pick<CoreOptions, "adjust" | "essentials" | "kinds" | "lastGate"> & { readonly serviceKey?: string | undefined }
 ): Effect.Effect<Core, InvalidOptions, Scope.Scope> =>
   Effect.gen(function* () {
     const config = yield* configure(name, options)
@@ -89,8 +89,8 @@ export const circuitOf = (core: Core): Circuit | undefined => {
 }
 
 export const runnerOf = (target: Target): FullRunner => ({
-  tryPromise: (work, call) => run(target, promiseBody, checkedPromise(work), call),
-  protect: (work, call) => run(target, effectBody, work, call),
+  tryPromise: (work, call) => run(target, observablePromise, checkedPromise(work), call),
+  protect: (work, call) => run(target, observableEffect, work, call),
   protectStream: (work, call) => protectStream(target, work, call)
 })
 

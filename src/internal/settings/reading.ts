@@ -1,6 +1,6 @@
 import * as Struct from "effect/Struct"
 import type { Options } from "../../Options.ts"
-import { sectionsOf } from "../config/sections.ts"
+import { settableIn } from "../config/sections.ts"
 import { overlay } from "../config/overrides.ts"
 import { type Problem, problemsOf } from "../options/problems.ts"
 import { OptionsSchema } from "../config/Config.ts"
@@ -37,7 +37,7 @@ export const optionsAfter = (
   { options: inCode, policyName, "~check": check }: Declaration,
   readings: ReadonlyArray<Reading>
 ): Resolved => {
-  const overrides = readings.map((reading) => Struct.pick(reading.overrides.get(policyName) ?? {}, sectionsOf(inCode)))
+  const overrides = readings.map((reading) => Struct.pick(reading.overrides.get(policyName) ?? {}, settableIn(inCode)))
   const options = readings.reduce((under, { origin }, i) => overlay(under, overrides[i], origin), inCode)
   const problems = problemsOf(OptionsSchema, options)
   return {

@@ -1,7 +1,7 @@
 /** The names of environment variables, and which policy each belongs to. */
 import type * as SchemaAST from "effect/SchemaAST"
 import type { Options } from "../../Options.ts"
-import { sectionsOf } from "../config/sections.ts"
+import { settableIn } from "../config/sections.ts"
 import { OptionsSchema } from "../config/Config.ts"
 import { fieldsOf, leafOf } from "../options/shape.ts"
 import type { Declaration } from "./reading.ts"
@@ -59,7 +59,7 @@ const MOST_DECLARED = 1000
 const declared = new Map<string, Owner>()
 
 const addOwner = (owners: Map<string, Owner>, { options, policyName: policy }: Declaration): Map<string, Owner> => {
-  const sections = new Set([...(owners.get(policy)?.sections ?? []), ...sectionsOf(options)])
+  const sections = new Set([...(owners.get(policy)?.sections ?? []), ...settableIn(options)])
   return owners.set(policy, { policy, prefix: prefixOf(policy), sections })
 }
 

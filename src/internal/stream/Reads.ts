@@ -53,7 +53,7 @@ export class Reads<A, E, Start extends Opened<A, E>> {
     const first: Chunks<A, never> = Arr.isReadonlyArrayNonEmpty(held) ? Effect.succeed(held) : Cause.done()
     // It made way for a retry, which then was refused or came to nothing.
     const isClosed = !this.attempt.isOpen
-    const later = isClosed ? Cause.done() : this.judged(this.timed(rest))
+    const later = isClosed ? Cause.done() : this.judged(this.timed(this.attempt.watched(rest)))
     let next: Chunks<A, E | Timeout> = isClosed ? first : this.judged(first)
     return Effect.suspend(() => {
       const pull = next

@@ -6,6 +6,11 @@ import { Attempt } from "../runner/Attempt.ts"
 import type { Score } from "../runner/Gate.ts"
 import { outcomeOf } from "../runner/leaving.ts"
 
+/** What a policy that only observes adds to a call's options. */
+export interface Watching {
+  readonly aroundRead?: <A, E>(read: Effect.Effect<A, E>) => Effect.Effect<A, E>
+}
+
 /** An attempt to open a stream. If it succeeds it stays open, with its permit, until the stream is closed. */
 export class StreamAttempt<A extends { readonly head: unknown }, E> extends Attempt<A, E> {
   readonly isStream = true
@@ -30,6 +35,11 @@ export class StreamAttempt<A extends { readonly head: unknown }, E> extends Atte
   /** `reader` has what it asked for, and is not reading. Unset, a read has begun. */
   setIdle(reader: Fiber.Fiber<unknown, unknown> | undefined): void {
     this.call.plan.waitingGate.setIdle(this, this.isOpen ? reader : undefined)
+  }
+
+  /** Every wait for the source of the open stream goes through this. */
+  watched<B, F>(read: Effect.Effect<B, F>): Effect.Effect<B, F> {
+    return (this.call.options as Watching).aroundRead?.(read) ?? read
   }
 
   /** Judges the open stream by a failed read or element. Throws if `classify` does. */

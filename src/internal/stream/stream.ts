@@ -82,12 +82,14 @@ class StreamBody<A, E> implements Body {
   optionsFor(host: Host): AnyOptions {
     const { ofElements, options } = this
     const { config } = host.plan
-    const { total } = (this.limits = limitsOf(host, options))
     const ofErrors = options.classify ?? config.classify
     const classify: Classify<A, E> | undefined =
       ofErrors && ((exit) => (Exit.isSuccess(exit) ? ofElements && verdictOn(exit.value, ofElements) : ofErrors(exit)))
     const usual = options.startedWhen === undefined ? options.usual : failingIfUnstarted(options.usual)
-    return { ...options, classify, usual, hedge: false, ownDeadline: Math.min(total, config.deadline) }
+    const said = { ...options, classify, usual, hedge: false, ownDeadline: Infinity }
+    const inForce = config.optionsFor?.(said) ?? said
+    inForce.ownDeadline = Math.min((this.limits = limitsOf(host, inForce)).total, config.deadline)
+    return inForce
   }
 
   newAttempt<B, F>(call: Call<B, F>, mayWait: boolean): Attempt<B, F> {

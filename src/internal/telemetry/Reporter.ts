@@ -31,6 +31,8 @@ export const noTotals = (): DeepMutable<Totals> => ({
   calls: { success: 0, failure: 0, ignored: 0, cancelled: 0 },
   refusals: { CircuitOpen: 0, BulkheadFull: 0, RateLimited: 0 },
   timeouts: { attempt: 0, deadline: 0, connect: 0, write: 0, read: 0 },
+  wouldRefuse: { CircuitOpen: 0, BulkheadFull: 0, RateLimited: 0 },
+  wouldTimeOut: { attempt: 0, deadline: 0, connect: 0, write: 0, read: 0 },
   transitions: { Closed: 0, Open: 0, HalfOpen: 0 },
   attempts: 0,
   retries: 0,

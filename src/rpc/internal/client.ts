@@ -7,6 +7,7 @@ import { isStreamSchema } from "effect/rpc/RpcSchema"
 import { optional, Record, String, Struct } from "effect/Schema"
 import * as Stream from "effect/Stream"
 import {
+  acting,
   type BalancedRunner,
   callback,
   decodeOrThrow,
@@ -100,7 +101,7 @@ export const protectProcedures = Effect.fnUntraced(function* (
         Effect.withFiber((fiber) => {
           // A handler whose result is discarded goes on after its caller has left.
           const left = options?.discard ? Infinity : timeLeft(enclosingOf(fiber))
-          const timeout = (call.timeout as number | undefined) ?? state.config.timeout.duration
+          const timeout = (call.timeout as number | undefined) ?? acting(state.config).timeout.duration
           const allowed = left === Infinity ? left : Math.min(left, timeout)
           return Effect.flatMap(describingCaller(options, allowed), (options) => client[tag]!(payload, options))
         })

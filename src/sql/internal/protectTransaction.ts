@@ -5,6 +5,7 @@ import * as Predicate from "effect/Predicate"
 import { SqlClient } from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import {
+  acting,
   ailmentOf,
   changed,
   CurrentEnclosing,
@@ -44,7 +45,7 @@ export const protectTransaction = Effect.fnUntraced(function* <A, E, R>(
   const attempt = (sql: SqlClient, by: object, work: Body<A, E, R>): Body<A, E | SqlError, R> =>
     Effect.suspend(() => {
       latest = new Transaction(sql)
-      return admitting(by, sql, latest.run(work, state.config.timeout.duration))
+      return admitting(by, sql, latest.run(work, acting(state.config).timeout.duration))
     })
   const call = (isSavepoint: boolean): RunOptions => ({
     ...own,

@@ -39,11 +39,11 @@ export class Front {
 
   /** In milliseconds. */
   get deadline(): number {
-    return this.core.config.deadline
+    return this.core.plan.config.deadline
   }
 
   get hasTimeLimit(): boolean {
-    const { deadline, timeout } = this.core.config
+    const { deadline, timeout } = this.core.plan.config
     return deadline !== Infinity || timeout.duration !== Infinity
   }
 

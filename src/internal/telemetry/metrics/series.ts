@@ -9,6 +9,7 @@ export interface Metered {
   readonly name: string
   readonly sections: ReadonlyArray<SectionName>
   readonly reporter: Reporter
+  readonly config?: { readonly observeOnly: boolean }
   readonly fleet?: FleetState | undefined
   readonly gateKinds?: ReadonlyArray<GateKind>
   /** In place of the usual gauges for its key. */
@@ -39,6 +40,18 @@ export const COUNTERS: ReadonlyArray<CounterDefinition> = [
   { name: "calls_total", description: "Calls that ended, apart from refused ones", total: "calls", label: "outcome" },
   { name: "refusals_total", description: "Attempts refused before they started", total: "refusals", label: "reason" },
   { name: "timeouts_total", description: "Time limits that ran out", total: "timeouts", label: "phase" },
+  {
+    name: "would_refuse_total",
+    description: "Refusals that were only observed",
+    total: "wouldRefuse",
+    label: "reason"
+  },
+  {
+    name: "would_time_out_total",
+    description: "Timeouts that were only observed",
+    total: "wouldTimeOut",
+    label: "phase"
+  },
   { name: "attempts_total", description: "Attempts started, retries and hedges included", total: "attempts" },
   { name: "retries_total", description: "Retries started", total: "retries", needs: ["retry"] },
   {
@@ -80,6 +93,12 @@ const ownGauges: ReadonlyArray<GaugeDefinition> = [
     name: "attempts_lingering",
     description: "Attempts still running after a timeout or an interruption",
     read: ({ reporter }) => reporter.lingering
+  },
+  {
+    name: "observe_only",
+    description: "1 while the policy only observes, and its gates refuse nothing",
+    read: ({ config }) => Number(config?.observeOnly === true),
+    highest: true
   }
 ]
 

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
-import { Blocked, type BulkheadGate, type Gate } from "../../../internal/kit.ts"
+import { constVoid } from "effect/Function"
+import { Blocked, BulkheadGate, type Core, type Gate } from "../../../internal/kit.ts"
 
 /** What went wrong in an attempt's wait for a worker, if anything did. */
 interface Permit {
@@ -36,4 +37,14 @@ export const forgivingStarts = (
     if (!firstAsked.has(applicant)) firstAsked.set(applicant, now)
     return now - heldUpAt(now) < maxWait && now - firstAsked.get(applicant)! < startTimeout
   }
+}
+
+/** A pool that only observes has no more workers for it, so its calls take turns, however long that takes. */
+export const endlessQueue = (core: Core): Gate => {
+  const { name, reporter, timer } = core
+  const config = () => ({ ...core.config.bulkhead!, maxQueue: Infinity, maxWait: Infinity, adaptive: false })
+  const host = { name, timer, report: constVoid, recordQueueTime: constVoid, circuitMoved: constVoid }
+  const slots = new BulkheadGate(config(), host)
+  reporter.listen((decision) => decision._tag === "Reconfigured" && slots.configure(config()))
+  return slots
 }

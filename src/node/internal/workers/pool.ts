@@ -5,6 +5,7 @@ import type * as Scope from "effect/Scope"
 import type { Transferable } from "node:worker_threads"
 import type { InvalidOptions } from "../../../Errors.ts"
 import {
+  allGates,
   applyOverrides,
   BulkheadGate,
   controlsOf,
@@ -17,7 +18,7 @@ import type { Options as PolicyOptions, Section } from "../../../Options.ts"
 import type { CallOptions, Methods, Policy } from "../../../Policy.ts"
 import type { Snapshot } from "../../../Snapshot.ts"
 import { Delay } from "./Delay.ts"
-import { forgivingStarts, workerGate } from "./gate.ts"
+import { endlessQueue, forgivingStarts, workerGate } from "./gate.ts"
 import { checkSize, configureWorkers, type WorkerConfig, withPoolDefaults } from "./options.ts"
 import { type Converters, convertersOf, type Request } from "./protocol.ts"
 import type { Options, PoolState } from "../../WorkerBulkhead.ts"
@@ -65,11 +66,13 @@ export const buildPool = <S extends Section>(
   Effect.gen(function* () {
     const workerConfig = yield* configureWorkers(name, options)
     yield* checkSize(name, policy)
+    const lastGate = workerGate(() => executor.untilReady())
     const core = yield* makeCore(name, policy, {
       kinds: SECTION_KINDS,
       serviceKey,
       adjust: (config) => withPoolDefaults(config, workerConfig),
-      lastGate: workerGate(() => executor.untilReady())
+      lastGate,
+      essentials: (core) => ({ gate: allGates([endlessQueue(core), lastGate]) })
     })
     const executor: Executor = yield* makeExecutor(core, workerConfig)
     core.gate(BulkheadGate)!.waitsAgain = forgivingStarts(workerConfig.startTimeout, (now) => executor.heldUpAt(now))

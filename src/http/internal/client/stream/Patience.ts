@@ -28,7 +28,7 @@ export class Patience {
   timed<A, E>(wait: Effect.Effect<A, E>): Effect.Effect<A, E | Timeout> {
     const { attempt } = this
     const { call, timeLimit, timer } = attempt
-    if (timeLimit === Infinity) return wait
+    if (timeLimit === Infinity) return attempt.watched(wait)
     if (this.isRenewed) this.silenceLeft = timeLimit
     this.isRenewed = false
     const duration = Math.min(this.silenceLeft, this.totalLeft)
