@@ -37,7 +37,13 @@ export class Sample {
     const { drop: _, ...judgement } = attempt.judgement
     const isOfUse = isTrouble(ending) || judgement.retry || attempt.quotaNews() !== undefined
     const after = now - this.startedAt!
-    const noted = { after, isOpen, judgement: { ...judgement, ending }, answer: isOfUse ? answer : undefined, actualCost }
+    const noted = {
+      after,
+      isOpen,
+      judgement: { ...judgement, ending },
+      answer: isOfUse ? answer : undefined,
+      actualCost
+    }
     Deferred.doneUnsafe(this[moment], Exit.succeed(noted))
   }
 }
