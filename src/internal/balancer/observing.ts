@@ -30,7 +30,7 @@ export const whileObserving = (pool: Pool, shadowGate: Gate): Essentials => {
       }
     },
     steering: {
-      newTrail: (isIdempotent) => new Trail(pool.rotation, isIdempotent && pool.config.retry !== undefined),
+      newTrail: () => new Trail(pool.rotation),
       send: (real, shadow, now) => ((real as Trail).latest = (shadow as Trail).latest ?? inTurn(now))
     }
   }

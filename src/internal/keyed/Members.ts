@@ -140,7 +140,8 @@ export class Members implements LobbyHost {
     const { identity, name, reporter, timer } = this
     const pinned = this.pin(key)
     if (pinned === undefined && waits !== true) reporter.totals.wouldRefuse.BulkheadFull++
-    return pinned ?? { host: { name, identity, reporter, timer, plan: liftedPlan(this.current, constVoid) } }
+    const plan = liftedPlan(this.current, constVoid)
+    return pinned ?? { host: { name, identity, plan, reporter, sqlAilment: undefined, timer } }
   }
 
   reconfigure(config: Config): void {

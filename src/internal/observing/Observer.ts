@@ -36,7 +36,7 @@ export interface Essentials {
 }
 
 export interface Steering {
-  newTrail(isIdempotent: boolean): Trail
+  newTrail(): Trail
   /** Sends the real call to the endpoint that its shadow got, or to some other if it got none. Returns where. */
   send(real: Route, shadow: Trail, now: number): unknown
 }
@@ -75,7 +75,7 @@ export class Observer implements Gate<Stay> {
     this.context = context
     this.essentials = essentials
     this.line = new LineGate(policy, this)
-    this.shadowHost = { identity, name, plan, reporter: quiet, timer }
+    this.shadowHost = { identity, name, plan, reporter: quiet, sqlAilment: undefined, timer }
     this.shadowLine = new LineGate(this.shadowHost, essentials.shadowGate)
     quiet.listen((decision) => {
       if (decision._tag === "Refused") reporter.totals.wouldRefuse[decision.error._tag]++
@@ -144,7 +144,7 @@ export class Observer implements Gate<Stay> {
   /** Starts a call's shadow. It has the caller's priority, tenant and deadline, and nothing that the caller could notice. */
   private cast({ real }: Stay, { callersContext, enclosing, isStream }: Applicant, isAbreast: boolean): Shadow {
     const { timer } = this.policy
-    const trail = this.essentials.steering?.newTrail(real.said.idempotent === true)
+    const trail = this.essentials.steering?.newTrail()
     const shadow = new Shadow(this.shadowHost, trail, real, this.recent)
     const alone = new Enclosing(undefined)
     const context = callersContext.pipe(

@@ -5,6 +5,7 @@ import { type HttpClientError, isHttpClientError } from "effect/http/HttpClientE
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import {
+  acting,
   type Config,
   CurrentRank,
   failureOf,
@@ -64,7 +65,7 @@ export class Exchange {
   private isSettled = false
 
   constructor(request: HttpClientRequest, options: RequestConfig, by: Any, fiber: Fiber.Fiber<unknown, unknown>) {
-    const policy = stateOf(by).config
+    const policy = acting(stateOf(by).config)
     const { actualCost, classify = policy.classify, timeout } = options
     const keyed = options.serverDeduplicates ? withKey(request) : request
     const repeats = repeatsOf(keyed, options)
