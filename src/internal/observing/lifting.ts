@@ -14,7 +14,7 @@ import { RealCall, realCallOf } from "./RealCall.ts"
 const NO_TIMEOUT = { duration: Infinity, abandonAfter: Infinity, abandonPromiseAfter: 0 }
 
 /** The limits that calls really meet. Adapters that read a policy's time limits go by these. */
-export const acting = (config: CallConfig): CallConfig =>
+export const acting = <Config extends CallConfig>(config: Config): Config =>
   config.observeOnly ? { ...config, deadline: Infinity, timeout: NO_TIMEOUT, rateLimit: undefined } : config
 
 /** Runs each call once and to its end. `warn` hears of a bug that would have failed a call. */
