@@ -64,7 +64,9 @@ export class RealCall {
   readonly aroundRead: NonNullable<Watching["aroundRead"]> = (read) =>
     Effect.suspend(() => {
       this.onRead?.(true)
-      return Effect.onExitPrimitive(read, () => void this.onRead?.(false))
+      return Effect.onExitPrimitive(read, (): undefined => {
+        this.onRead?.(false)
+      })
     })
 
   notePromise(work: PromiseOptions<unknown, unknown>): void {
