@@ -65,6 +65,8 @@ export interface Summary extends Outcomes {
   readonly byPriority: Readonly<Partial<Record<Level, Outcomes>>>
   /** Only the kinds that had calls. Those of the scenario's `traffic` are `"usual"`. */
   readonly byKind: Readonly<Record<string, Outcomes>>
+  /** Only the tenants of a scenario that had calls, by name. Calls with no tenant are left out. */
+  readonly byTenant: Readonly<Record<string, Outcomes>>
 }
 
 /** A circuit's change of state. */

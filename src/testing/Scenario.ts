@@ -15,6 +15,16 @@ export type Latency =
   | { readonly mean: Duration.Input }
   | { readonly samples: ReadonlyArray<Duration.Input> }
 
+/** A tenant, as for `Tenant.with`, or a crowd of tenants that are alike. */
+export interface Tenants {
+  /** Its key in a summary's `byTenant`. */
+  readonly name: string
+  /** Default: 1. */
+  readonly weight?: number | undefined
+  /** Each call is made by one of this many tenants, at random. They are reported together. Default: 1. */
+  readonly count?: number | undefined
+}
+
 /** Calls arrive on their own schedule, however long earlier ones take. */
 export interface Traffic {
   /** Calls a second, over all instances. */
@@ -25,6 +35,8 @@ export interface Traffic {
   readonly instances?: number | undefined
   /** Relative weights, such as `{ critical: 1, normal: 4 }`. Default: all normal. */
   readonly priorities?: Readonly<Partial<Record<Level, number>>> | undefined
+  /** Whose calls they are. A string is one tenant's name. Default: nobody's. */
+  readonly tenant?: string | Tenants | undefined
   /** Default: true. */
   readonly idempotent?: boolean | undefined
   /** Each call waits in turn instead of being refused. Default: false. */
@@ -38,7 +50,7 @@ export interface Traffic {
 }
 
 /** Calls that differ from the usual ones, and come beside them. Give either `rate` or `callers`. */
-export interface Kind extends Pick<Traffic, "cost" | "idempotent" | "wait"> {
+export interface Kind extends Pick<Traffic, "cost" | "idempotent" | "tenant" | "wait"> {
   /** Its key in a summary's `byKind`. */
   readonly name: string
   /** Calls a second, over all instances. A phase's `rate` does not change it. */

@@ -35,6 +35,7 @@ export class Journal {
   readonly endings: Array<Ending> = []
   readonly levels: Array<Level> = []
   readonly kinds: Array<string> = []
+  readonly tenants: Array<string | undefined> = []
   readonly callers = new Series()
   readonly atDependency = new Series()
   readonly sent = new Series()
@@ -69,13 +70,14 @@ export class Journal {
   }
 
   /** Returns the call's number, for `end`. */
-  begin(level: Level, kind: string = USUAL): number {
+  begin(level: Level, kind: string = USUAL, tenant?: string): number {
     const now = this.now()
     this.callers.add(now, 1)
     this.ends.push(Infinity)
     this.endings.push("Unfinished")
     this.levels.push(level)
     this.kinds.push(kind)
+    this.tenants.push(tenant)
     return this.starts.push(now) - 1
   }
 

@@ -58,8 +58,12 @@ const phaseRows = (name: string): ReadonlyArray<Row> => {
   ]
 }
 
-/** A row for each priority or each kind, if there are several. */
-const groupRows = (reports: ReadonlyArray<Report>, by: "byPriority" | "byKind", noun: string): ReadonlyArray<Row> => {
+/** A row for each priority, kind or tenant, if there are several. */
+const groupRows = (
+  reports: ReadonlyArray<Report>,
+  by: "byPriority" | "byKind" | "byTenant",
+  noun: string
+): ReadonlyArray<Row> => {
   const groups = [...new Set(reports.flatMap(({ totals }) => Object.keys(totals[by])))].sort()
   const row = (group: string): Row => [
     `Succeeded, ${group} ${noun}`,
@@ -76,6 +80,7 @@ export const figures = (reports: ReadonlyArray<Report>): ReadonlyArray<ReadonlyA
     ["Succeeded", ({ totals }) => `${count(totals.successes)} (${percent(totals.successPercent)})`],
     ...groupRows(reports, "byPriority", "priority"),
     ...groupRows(reports, "byKind", "calls"),
+    ...groupRows(reports, "byTenant", "as a tenant"),
     ...replicaNames(reports).map((name): Row => [
       `Requests to ${name}`,
       ({ totals }) => percent(shareOf(totals, name))

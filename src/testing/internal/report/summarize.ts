@@ -45,14 +45,16 @@ const extent = (spans: ReadonlyArray<Span>): Span =>
 const summarize = (journal: Journal, from: number, until: number, sentUntil = until): Summary => {
   const calls = callsBetween(journal, from, sentUntil)
   const outcomes = outcomesOf(journal, calls)
-  const groupedBy = (column: ReadonlyArray<string>): Record<string, Outcomes> => {
-    const groups = [...new Set(calls.map((call) => column[call]!))]
+  const groupedBy = (column: ReadonlyArray<string | undefined>): Record<string, Outcomes> => {
+    const groups = [...new Set(calls.map((call) => column[call]))]
     const of = (group: string): Outcomes =>
       outcomesOf(
         journal,
         calls.filter((call) => column[call] === group)
       )
-    return Object.fromEntries(groups.map((group) => [group, groups.length === 1 ? outcomes : of(group)]))
+    return Object.fromEntries(
+      groups.flatMap((group) => (group === undefined ? [] : [[group, groups.length === 1 ? outcomes : of(group)]]))
+    )
   }
   const sent = journal.sent.growth(from, sentUntil)
   const useful = journal.useful.growth(from, until)
@@ -84,6 +86,7 @@ const summarize = (journal: Journal, from: number, until: number, sentUntil = un
       })
     ),
     byPriority: groupedBy(journal.levels),
-    byKind: groupedBy(journal.kinds)
+    byKind: groupedBy(journal.kinds),
+    byTenant: groupedBy(journal.tenants)
   }
 }

@@ -16,7 +16,7 @@ import {
   withDefault
 } from "../../../internal/kit.ts"
 import { LatencySchema } from "../latency.ts"
-import { MOST_CALLERS, MOST_INSTANCES, MOST_KINDS, MOST_PHASES, MOST_REPLICAS } from "../limits.ts"
+import { MOST_CALLERS, MOST_CALLS, MOST_INSTANCES, MOST_KINDS, MOST_PHASES, MOST_REPLICAS } from "../limits.ts"
 import { anything, Name, Seed } from "../schema.ts"
 
 const word = <const Word extends string>(...words: ReadonlyArray<Word>): Option<Word> =>
@@ -32,6 +32,12 @@ const Rate = number(0, 10_000_000)
 const Weight = optional(number(0, 1_000_000))
 const Status = optional(integer(400, 599))
 const Cost = optional(integer(0, 1_000_000_000_000))
+const Tenants = optional(
+  Union([
+    Name,
+    Struct({ name: Name, weight: withDefault(number(0.001, 1000), 1), count: withDefault(integer(1, MOST_CALLS), 1) })
+  ])
+)
 
 /** These have no defaults here, since a phase changes only what it names. */
 const behaviour = {
@@ -106,7 +112,8 @@ export const KindSchema = Struct({
   priority: optional(word("low", "normal", "high", "critical")),
   idempotent: optional(Flag),
   wait: optional(Flag),
-  cost: Cost
+  cost: Cost,
+  tenant: Tenants
 }).check(
   makeFilter(({ batch, callers, from, rate, until }) => {
     if (until <= from) return { path: ["until"], issue: 'a time after "from"' }
@@ -136,6 +143,7 @@ export const ScenarioSchema = Struct({
     idempotent: withDefault(Flag, true),
     wait: optional(Flag),
     cost: Cost,
+    tenant: Tenants,
     deadline: optional(PositiveDuration),
     fallback: withDefault(Flag, false)
   }),

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Priority from "../../../Priority.ts"
+import * as Tenant from "../../../Tenant.ts"
 import { exponential } from "../latency.ts"
 import { seeded, type Uniform } from "../random.ts"
 import { errorTag, FALLBACK, SUCCESS, USUAL } from "../report/Journal.ts"
@@ -19,7 +20,7 @@ export const startTraffic = (world: World, script: Script, clients: ReadonlyArra
   const { time } = world
   for (const kind of [usual, ...script.kinds]) {
     const random = Effect.runSync(seeded(script.seed, kind === usual ? "traffic" : `kind ${kind.name}`))
-    const makeCall = callMaker(world, script.traffic, clients, kind, random)
+    const makeCall = callMaker(world, script, clients, kind, random)
     const until = Math.min(kind.until, script.duration)
 
     if (kind.callers !== undefined) {
@@ -51,7 +52,7 @@ export const startTraffic = (world: World, script: Script, clients: ReadonlyArra
 /** With no `instance`, any may make the call. */
 const callMaker = (
   world: World,
-  traffic: TrafficConfig,
+  { seed, traffic }: Script,
   clients: ReadonlyArray<Client>,
   kind: KindConfig,
   random: Uniform
@@ -60,21 +61,33 @@ const callMaker = (
   const goodCalls = clients.map((client) => client(kind))
   const badCalls = kind.bad && clients.map((client) => client({ ...kind, errorPercent: 100 }))
   const pickLevel = levelPicker(traffic, random)
+  const tenants = tenantsOf(kind.tenant ?? traffic.tenant, Effect.runSync(seeded(seed, `tenants ${kind.name}`)))
   let made = 0
   let isBad = false
   return (instance, onEnd) => {
     if (kind.bad && made++ % kind.bad.inARow === 0) isBad = random() * 100 < kind.bad.percent
     const level = kind.priority ?? pickLevel()
-    const call = journal.begin(level, kind.name)
+    const call = journal.begin(level, kind.name, tenants?.name)
     const effect = (isBad ? badCalls! : goodCalls)[
       (instance ?? Math.floor(random() * clients.length)) % clients.length
     ]!
-    world.fork(level === "normal" ? effect : Priority.with(effect, level)).addObserver((exit) => {
+    const owned = tenants?.own(effect) ?? effect
+    world.fork(level === "normal" ? owned : Priority.with(owned, level)).addObserver((exit) => {
       if (Exit.hasDies(exit)) world.defect ??= exit as Exit.Exit<never>
       journal.end(call, Exit.isSuccess(exit) ? SUCCESS : traffic.fallback ? FALLBACK : errorTag(exit))
       onEnd?.()
     })
   }
+}
+
+/** `own` gives a call to one of them. It has its own random numbers, so the calls are the same with no tenants. */
+const tenantsOf = (
+  given: TrafficConfig["tenant"],
+  random: Uniform
+): { readonly name: string; readonly own: (call: Call) => Call } | undefined => {
+  if (given === undefined) return undefined
+  const { count, name, weight } = typeof given === "string" ? { name: given, count: 1, weight: 1 } : given
+  return { name, own: (call) => Tenant.with(call, `${Math.floor(random() * count)} ${name}`, { weight }) }
 }
 
 const levelPicker = ({ priorities }: TrafficConfig, random: Uniform): (() => Priority.Level) => {
