@@ -3,7 +3,17 @@ import type * as Duration from "effect/Duration"
 import type { Refusal, Timeout } from "./Errors.ts"
 import type { CircuitState, RecentCalls, Setting } from "./Snapshot.ts"
 
-/** Why a failed idempotent call was not tried again. */
+/**
+ * Why a failed idempotent call was not tried again.
+ *
+ * - `attempts`: `maxAttempts` is reached, or the backoff schedule has ended.
+ * - `budget`: the retry budget is spent.
+ * - `deadline`: the wait does not fit in the time left.
+ * - `circuitOpen`: the policy's circuit is open.
+ * - `retryAfter`: the error asks for a longer wait than `maxRetryAfter`.
+ * - `refused`: the retry was refused, by this policy or a nested one.
+ * - `stillRunning`: an earlier attempt was abandoned and has not ended.
+ */
 export type SkipReason = "attempts" | "budget" | "deadline" | "circuitOpen" | "retryAfter" | "refused" | "stillRunning"
 
 /** A change of a circuit's state. Unless it is `by` its results, the counts are zero. */

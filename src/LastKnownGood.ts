@@ -17,7 +17,7 @@ import type { Told } from "./internal/model/verdict/Told.ts"
 
 /** How much is kept, and for how long. */
 export interface Options {
-  /** Keys kept. The least recently used goes first. Default: 1,000. */
+  /** Keys kept. The least recently used goes first. Default: 1,000, and at most 10,000,000. */
   readonly capacity?: number | undefined
   /** An older value is never served. Default: 5 minutes. */
   readonly maxAge?: Duration.Input | undefined

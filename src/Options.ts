@@ -33,7 +33,7 @@ export type TimeoutOptions =
   | Duration.Input
   | {
       readonly duration: Duration.Input
-      /** How long the caller waits for interrupted work to clean up. Default: 1 s, and at most 100 ms past the deadline. */
+      /** How long the caller waits for interrupted work to clean up. Default: 1 s, and at most 100 ms past the deadline. With `"Infinity"` it always waits. */
       readonly abandonAfter?: Duration.Input | undefined
       /** The same for a promise whose signal was aborted. Default: 25 ms, or `abandonAfter` if that is less. */
       readonly abandonPromiseAfter?: Duration.Input | undefined

@@ -196,7 +196,10 @@ export type Protected<T, Calls, Added extends Record<"errors" | "waiting" | "nee
     : T[K]
 }
 
-/** Runs an effect under a policy, data-first or in a `pipe`. */
+/**
+ * Runs an effect under a policy, data-first or in a `pipe`. For `Effect.fn`, write `protect()` with its parentheses, or it
+ * takes the function's first argument for its call options.
+ */
 export interface Protect<S extends Section, Needs = never> {
   // For code that is generic in `S`, where the compiler cannot tell what `call` must hold.
   <A, E, R>(
@@ -266,7 +269,8 @@ export interface Methods<S extends Section, Needs = never> {
   readonly protect: Protect<S, Needs>
   /**
    * Holds a slot for the stream's life, bounds the wait for each element, and retries only until it has started.
-   * The deadline ends with the start. Streams are never hedged.
+   * The deadline ends with the start. Streams are never hedged. Each timed wait for an element has its own fiber,
+   * whose children end with it, so start a producer with `Effect.forkScoped`.
    */
   readonly protectStream: ProtectStream<S, Needs>
   /**
@@ -287,6 +291,8 @@ export interface Methods<S extends Section, Needs = never> {
   readonly tryPromise: TryPromise<S, Needs>
   /**
    * Protects the named methods of an object, each with its own call options. The others stay as they are.
+   * A method that calls another through `this` reaches the original, so it takes one slot. TypeScript cannot carry type
+   * parameters or overloads across, so wrap such a method with `protect` yourself.
    *
    * @example
    * ```ts

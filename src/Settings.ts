@@ -73,7 +73,9 @@ const OptionsSchema = Schema.Struct({
 
 /**
  * Provides the services, in place of their own layers. Values come from the code, then the files, then the
- * environment, and the later wins. A reload is applied whole or not at all, and keeps each policy's state.
+ * environment, and the later wins. A reload is applied whole or not at all, and keeps each policy's state. The
+ * `yaml` package is loaded when a file is first read. A wait of over an hour gets a warning, since `500m` is often meant
+ * as `500ms`.
  *
  * @example
  * ```ts

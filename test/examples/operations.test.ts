@@ -67,7 +67,7 @@ describe("every metric", () => {
   )
 
   it("is in the manual", () => {
-    const documented = namesIn(read("../../docs/observability.md"))
+    const documented = namesIn(read("../../docs/reference.md"))
     const exported = namesIn(scraped.match(/^# TYPE .*/gm)!.join("\n"))
     expect([...exported].filter((name) => !documented.has(name))).toEqual([])
   })

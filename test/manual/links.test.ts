@@ -59,10 +59,10 @@ it("makes anchors from headings", () => {
 
 it.each([
   ["../README.md#manual", true],
-  ["#glossary", true],
+  ["#reference", true],
   ["../README.md#no-such-heading", false],
   ["#manual", false],
   ["no-such-page.md", false]
 ])("judges the link %s", (link, expected) => {
-  expect(resolves("docs/glossary.md", link)).toBe(expected)
+  expect(resolves("docs/reference.md", link)).toBe(expected)
 })

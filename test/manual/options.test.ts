@@ -1,4 +1,4 @@
-// docs/options.md lists every option, with the default and the range that the schema has.
+// docs/reference.md lists every option, with the default and the range that the schema has.
 import { expect, it } from "@effect/vitest"
 import { Effect, Schema, type SchemaAST } from "effect"
 import { readFileSync } from "node:fs"
@@ -12,7 +12,7 @@ const read = (file: string) => readFileSync(join(import.meta.dirname, "../..", f
 /** The rows of every table whose first heading is this, by their first cell. */
 const rowsUnder = (heading: string) =>
   new Map(
-    read("docs/options.md")
+    read("docs/reference.md")
       .split("\n\n")
       .filter((block) => block.startsWith(`| ${heading} `))
       .flatMap((table) => table.trim().split("\n").slice(2))

@@ -1,4 +1,4 @@
-// Runs the consumer of docs/queues.md, as it is written there, against BullMQ on a real Redis.
+// Runs the consumer of docs/composing.md, as it is written there, against BullMQ on a real Redis.
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
 import { createNodeRedisClient, Queue } from "bullmq"
 import { Effect, Exit, Fiber, Latch, Layer, Schedule, Scope } from "effect"
@@ -47,7 +47,7 @@ describe.skipIf(!hasRedis)("the manual's consumer", () => {
   beforeAll(async () => {
     server = await new RedisServer(await freePort()).start()
     mkdirSync(scratch, { recursive: true })
-    const [, code] = /^```ts no-run\n(.*?)^```$/ms.exec(readFileSync(join(root, "docs/queues.md"), "utf8"))!
+    const [, code] = /^```ts no-run\n(.*?)^```$/ms.exec(readFileSync(join(root, "docs/composing.md"), "utf8"))!
     writeFileSync(join(scratch, "consumer.ts"), code!)
     manual = await import(join(scratch, "consumer.ts"))
   })
