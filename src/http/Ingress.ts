@@ -2,27 +2,56 @@
  * Middleware for the serving side. It runs each handler under its caller's deadline, sheds load, and turns the
  * toolkit's errors into 429, 503 and 504 responses.
  */
+import type * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as HttpApiError from "effect/http-api/HttpApiError"
 import * as HttpApiMiddleware from "effect/http-api/HttpApiMiddleware"
+import * as HttpApiSchema from "effect/http-api/HttpApiSchema"
 import * as HttpRouter from "effect/http/HttpRouter"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
+import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
-import type * as Schema from "effect/Schema"
+import type { RateLimiter } from "effect/persistence/RateLimiter"
+import * as Schema from "effect/Schema"
 import { isUnavailable, type Unavailable } from "../Errors.ts"
-import { findCause } from "../internal/kit.ts"
-import type { Policy, Section, ServiceClass } from "../Policy.ts"
+import { decodeOrThrow, findCause } from "../internal/kit.ts"
+import type { Any, Policy, Section, ServiceClass } from "../Policy.ts"
 import type { Level } from "../Priority.ts"
-import { makeGuard } from "./internal/server/ingress.ts"
+import type * as Tenant from "../Tenant.ts"
+import { EffectVisit } from "./internal/server/EffectVisit.ts"
+import { Entrance } from "./internal/server/Entrance.ts"
+import { EntranceSchema } from "./internal/server/options.ts"
 import { describeError, problems } from "./internal/server/problem.ts"
 
+/** Whose request it is. Callers who have none, an empty one or a list of them count as one tenant. */
+export type Identity = Tenant.Id | null | ReadonlyArray<string> | ({ readonly id: Tenant.Id } & Tenant.Options)
+
+/** One quota for each tenant across all instances, kept by Effect's own `RateLimiter`. While its store is down, nobody is limited. */
+export interface SharedQuota<R = never> {
+  readonly limiter: RateLimiter | Context.Key<R, RateLimiter>
+  /** Requests in each `per`, which come back at an even rate. */
+  readonly limit: number | ((tenant: string) => number)
+  /** Default: 1 s. */
+  readonly per?: Duration.Input | undefined
+  /** Starts each key in the store, and keeps quotas apart. Default: `"quota"`. */
+  readonly name?: string | undefined
+}
+
+type Keyed = Any & { readonly snapshotOf: unknown; readonly setEndpoints?: never }
+
 /** How requests are let in. */
-export interface Options<S extends Section = never, R = never> {
+export interface Options<S extends Section = never, R = never, QuotaNeeds = never, TenantNeeds = never> {
   /** Stands in front of the handlers: usually a bulkhead, a rate limit and a deadline. It never repeats one. */
   readonly policy?: Policy<S> | ServiceClass<R, string, S> | undefined
   /** Ranks a request before anything is shed. The handler's calls inherit the level. `undefined` leaves it unranked. */
   readonly priority?: ((request: HttpServerRequest) => Level | undefined) | undefined
+  /** Finds whose request it is, so that tenants get fair shares of the CPU and of every policy. An effect that fails finds none. */
+  readonly tenant?:
+    | ((request: HttpServerRequest) => Identity | Effect.Effect<Identity, unknown, TenantNeeds>)
+    | undefined
+  /** A keyed policy or a shared quota, asked first, by tenant. Over it the answer is 429. Every answer has `RateLimit` headers. */
+  readonly quota?: Keyed | Context.Key<QuotaNeeds, Keyed> | SharedQuota<QuotaNeeds> | undefined
   /** Takes an unranked request's level from `X-Request-Priority`. Only for callers that you trust. Default: false. */
   readonly readPriority?: boolean | undefined
   /** The most that a deadline header is granted. Default: 5 minutes. */
@@ -32,6 +61,17 @@ export interface Options<S extends Section = never, R = never> {
   /** Puts the error's tag, its message and its policy's name in the body. Default: false. */
   readonly revealDetails?: boolean | undefined
 }
+
+type Guard = <E>(
+  handler: Effect.Effect<HttpServerResponse, E>
+) => Effect.Effect<HttpServerResponse, Exclude<E, Unavailable>>
+
+const makeGuard = (options: unknown): Effect.Effect<Guard> =>
+  Effect.map(
+    Effect.suspend(() => Entrance.make(decodeOrThrow("Ingress", EntranceSchema, options))),
+    (entrance) => (handler) =>
+      Effect.withFiber((fiber) => entrance.admit(new EffectVisit(handler, fiber.context), fiber)) as never
+  )
 
 const routeMiddleware = HttpRouter.middleware<{ handles: Unavailable }>()
 
@@ -54,12 +94,15 @@ const routeMiddleware = HttpRouter.middleware<{ handles: Unavailable }>()
  * )
  * ```
  */
-export const layer = <S extends Section = never, R = never>(
-  options: Options<S, R> = {}
-): Layer.Layer<HttpRouter.Request.From<"Error", Unavailable>, never, R> =>
-  Layer.unwrap(Effect.map(makeGuard(options), (guard) => routeMiddleware((handler) => guard(handler)).layer))
+export const layer = <S extends Section = never, R = never, QuotaNeeds = never, TenantNeeds = never>(
+  options: Options<S, R, QuotaNeeds, TenantNeeds> = {}
+): Layer.Layer<
+  HttpRouter.Request.From<"Error", Unavailable>,
+  never,
+  R | QuotaNeeds | HttpRouter.Request.From<"Requires", Exclude<TenantNeeds, HttpRouter.Provided>>
+> => Layer.unwrap(Effect.map(makeGuard(options), (guard) => routeMiddleware((handler) => guard(handler)).layer))
 
-/** The server's own rate limit is used up, as an `HttpApi` client sees it. */
+/** The caller's quota or the server's own rate limit is used up, as an `HttpApi` client sees it. */
 export class TooManyRequests extends HttpApiError.Problem<TooManyRequests>()(
   "TooManyRequests",
   problems.tooManyRequests
@@ -74,11 +117,29 @@ export class ServiceUnavailable extends HttpApiError.Problem<ServiceUnavailable>
 /** Time ran out on the server, as an `HttpApi` client sees it. The work may have been done. */
 export class GatewayTimeout extends HttpApiError.Problem<GatewayTimeout>()("GatewayTimeout", problems.gatewayTimeout) {}
 
+const header = (description: string) => Schema.optionalKey(Schema.String.annotate({ description }))
+
+/** The headers are optional, since a proxy may drop them and a client must still know the problem. */
+const withHeaders = <Problem extends typeof TooManyRequests | typeof ServiceUnavailable>(body: Problem) =>
+  HttpApiSchema.encodeToWithHeaders<Problem, Problem, typeof REFUSAL_HEADERS>(
+    { body, headers: REFUSAL_HEADERS },
+    {
+      decode: (response) => (response as { body: Problem["Type"] }).body,
+      encode: (body) => ({ body, headers: {} }) as never
+    }
+  )(body)
+
+const REFUSAL_HEADERS = {
+  "retry-after": header("Seconds to wait before trying again"),
+  ratelimit: header("What is left of the caller's quota, and the seconds until there is more"),
+  "ratelimit-policy": header("The caller's quota, and its window in seconds")
+}
+
 // A handler may fail only with what is declared here. The toolkit's errors are declared in the type alone: they
 // never travel, since a refusal decoded by a client would falsely promise that its own call had not started.
 const errors: ReadonlyArray<
-  typeof TooManyRequests | typeof ServiceUnavailable | typeof GatewayTimeout | Schema.Codec<Unavailable, unknown>
-> = [TooManyRequests, ServiceUnavailable, GatewayTimeout]
+  Schema.Codec<TooManyRequests | ServiceUnavailable | GatewayTimeout | Unavailable, unknown>
+> = [withHeaders(TooManyRequests), withHeaders(ServiceUnavailable), GatewayTimeout]
 
 /**
  * The same middleware for `HttpApi`: `api.middleware(Ingress.Api)`. Handlers may then fail with the toolkit's
@@ -86,10 +147,10 @@ const errors: ReadonlyArray<
  */
 export class Api extends HttpApiMiddleware.Service<Api>()("effect-resilience/Ingress/Api", { error: errors }) {}
 
-/** Implements `Api`. Provide it to the API's groups. */
-export const layerApi = <S extends Section = never, R = never>(
-  options: Options<S, R> = {}
-): Layer.Layer<Api, never, R> => Layer.effect(Api, makeGuard(options))
+/** Implements `Api`. Provide it to the API's groups. Its `tenant` reads other middleware's services with `Effect.serviceOption`. */
+export const layerApi = <S extends Section = never, R = never, QuotaNeeds = never>(
+  options: Options<S, R, QuotaNeeds, HttpRouter.Provided> = {}
+): Layer.Layer<Api, never, R | QuotaNeeds> => Layer.effect(Api, makeGuard(options))
 
 /** An answer for any web framework to send. */
 export interface ErrorResponse {

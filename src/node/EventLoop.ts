@@ -6,8 +6,8 @@ import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { CurrentDoor, decodeOrThrow, FinitePositiveDuration, Flag, withDefault } from "../internal/kit.ts"
-import { nodeLoop, onAccept } from "./internal/shedding/Loop.ts"
-import { LoopDoor } from "./internal/shedding/LoopDoor.ts"
+import { nodeLoop } from "./internal/shedding/Loop.ts"
+import { loopDoor } from "./internal/shedding/LoopDoor.ts"
 
 /** What counts as falling behind. */
 export interface Options {
@@ -50,8 +50,8 @@ const OptionsSchema = Schema.Struct({
 })
 
 /**
- * Measures, in real time, for as long as the layer lives. It does not keep the process alive. An `Ingress` that is
- * given this layer queues requests by priority, and sheds those for which there is no CPU.
+ * Measures, in real time, for as long as the layer lives. It does not keep the process alive. An `Ingress` or an
+ * RPC server that is given this layer queues requests by priority, and sheds those for which there is no CPU.
  *
  * @example
  * ```ts
@@ -69,10 +69,7 @@ export const layer = (options: Options = {}): Layer.Layer<EventLoop> =>
     Effect.gen(function* () {
       const { maxDelay, shed, window } = decodeOrThrow("EventLoop", OptionsSchema, options)
       const services = Context.make(EventLoop, yield* measure(window, Duration.millis(maxDelay)))
-      if (!shed) return services
-      const door = new LoopDoor(nodeLoop)
-      yield* onAccept(door.accepted)
-      return Context.add(services, CurrentDoor, door)
+      return shed ? Context.add(services, CurrentDoor, loopDoor()) : services
     })
   )
 

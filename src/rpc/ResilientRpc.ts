@@ -12,6 +12,7 @@ import * as RpcMiddleware from "effect/rpc/RpcMiddleware"
 import * as Schema from "effect/Schema"
 import type * as Balancer from "../Balancer.ts"
 import type { Unavailable } from "../Errors.ts"
+import type { Identity } from "../http/Ingress.ts"
 import type * as KeyedPolicy from "../KeyedPolicy.ts"
 import type { Section } from "../Options.ts"
 import type { CallFor, CallOptions, Errors, Policy, StreamLimits } from "../Policy.ts"
@@ -52,6 +53,10 @@ export interface ServerOptions<S extends Section = never, Needs = never> {
     | undefined
   /** For a keyed policy, which key a request goes under. Default: the procedure's name. */
   readonly key?: ((request: Request & { readonly headers: Headers }) => string) | undefined
+  /** Finds whose request it is, so that tenants get fair shares of the CPU and of every policy. An effect that fails finds none. */
+  readonly tenant?:
+    | ((request: Request & { readonly headers: Headers }) => Identity | Effect.Effect<Identity, unknown>)
+    | undefined
   /** The most that a caller's deadline is granted. Default: 5 minutes. */
   readonly maxDeadline?: Duration.Input | undefined
   /** `false` ignores the caller's deadline. Default: true. */
@@ -61,7 +66,8 @@ export interface ServerOptions<S extends Section = never, Needs = never> {
 }
 
 /**
- * Implements `Middleware`. Provide it to the `RpcServer`. Bad options are a defect, an `InvalidOptions`.
+ * Implements `Middleware`. Provide it to the `RpcServer`. With `EventLoop.layer()` in its context, it also sheds by CPU.
+ * Bad options are a defect, an `InvalidOptions`.
  *
  * @example
  * ```ts

@@ -1,14 +1,26 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
+import type { Tenant } from "../../Tenant.ts"
 
-/** Decides when a server's requests start, by the CPU that is left. A platform provides it, and `Ingress` uses it. */
+/** Decides when a server's requests start, by the CPU that is left. A platform provides it, and the servers use it. */
 export interface Door {
   /** Whether a request may start at once. If not, it must `wait`. */
   tryEnter(): boolean
   /** Gives true when it is the request's turn, or false if it is shed. */
-  wait(rank: number): Effect.Effect<boolean>
+  wait(rank: number, tenant: Tenant): Effect.Effect<boolean>
 }
 
 export const CurrentDoor = Context.Reference<Door | undefined>("effect-resilience/Door", {
   defaultValue: () => undefined
+})
+
+/** Running totals of the requests that came to the door, and of those among them that were shed. */
+export interface DoorTally {
+  arrived: number
+  shed: number
+}
+
+/** A process has one event loop, so by default it has one tally, however its layers are put together. */
+export const CurrentDoorTally = Context.Reference<DoorTally>("effect-resilience/DoorTally", {
+  defaultValue: () => ({ arrived: 0, shed: 0 })
 })

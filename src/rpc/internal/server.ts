@@ -9,9 +9,14 @@ import { isObject } from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import * as Deadline from "../../Deadline.ts"
 import { isRefusal, isUnavailable, type Unavailable } from "../../Errors.ts"
+import { adoptTenant, type Identify } from "../../http/internal/server/caller.ts"
+import { keyOf } from "../../http/internal/server/quota.ts"
+import { countingDoor } from "../../http/internal/server/shed.ts"
 import {
   callback,
+  CurrentRank,
   decodeOrThrow,
+  type Door,
   Flag,
   CurrentGivingUpListener,
   isServerRefusal,
@@ -23,6 +28,7 @@ import {
   type RunOptions,
   SourceSchema,
   stateOf,
+  tenantIn,
   withDefault
 } from "../../internal/kit.ts"
 import type { Section } from "../../Options.ts"
@@ -33,12 +39,14 @@ import { ServerRefused, ServerUnavailable } from "../RpcErrors.ts"
 import { priorityIn, timeLeftIn } from "./headers.ts"
 import { invalid, runners } from "./options.ts"
 
+type Seen = Request & { readonly headers: Headers }
 type Handler<A> = Effect.Effect<A, unknown>
 type Guard = RpcMiddleware<never, ServerRefused | ServerUnavailable | Unavailable, never>
 
 const OptionsSchema = Struct({
   policy: optional(SourceSchema),
-  key: optional(callback<(request: Request & { readonly headers: Headers }) => string>()),
+  key: optional(callback<(request: Seen) => string>()),
+  tenant: optional(callback<Identify<Seen>>()),
   maxDeadline: withDefault(PositiveDuration, "5 minutes"),
   readDeadline: withDefault(Flag, true),
   readPriority: withDefault(Flag, false)
@@ -54,10 +62,10 @@ const ONCE: RunOptions = {
   usual: (exit) => (exit._tag === "Success" ? undefined : judged("ignored"))
 }
 
-/** Outermost first: the caller's priority, its deadline, the policy, the handler. */
+/** Outermost first: the caller's priority, its tenant, its deadline, the wait for CPU, the policy, the handler. */
 export const makeGuard = <S extends Section, R>(options: ServerOptions<S, R>): Effect.Effect<Guard, never, R> =>
   Effect.gen(function* () {
-    const { key, maxDeadline, policy, readDeadline, readPriority } = decodeOrThrow(
+    const { key, maxDeadline, policy, readDeadline, readPriority, tenant } = decodeOrThrow(
       "ResilientRpc",
       OptionsSchema,
       options
@@ -67,26 +75,42 @@ export const makeGuard = <S extends Section, R>(options: ServerOptions<S, R>): E
     if (built !== undefined && stateOf(built).kind === "balanced") {
       return yield* invalid(["policy"], "expected a policy or a keyed policy, got a balancer")
     }
-    const runnerOf = built && (yield* runners(built, key))
+    // A key often comes from the request, so one that is empty or very long must not be the server's error.
+    const runnerOf = built && (yield* runners(built, key && ((seen: Seen) => keyOf(key(seen) ?? ""))))
+    const door = countingDoor(yield* Effect.context<never>())
 
     return (handler, { headers, payload, rpc }) =>
       Effect.uninterruptibleMask((restore) => {
         // A time limit moves the handler to another fiber, where it must stay as interruptible as it was on this one.
         let work: Handler<Effect.Success<typeof handler>> = Effect.uninterruptible(restore(handler))
+        const seen = { tag: rpc._tag, payload, headers }
         const givenUp = new GivenUp()
         work = mapErrors(work, (error) => fromHandler(error, givenUp))
         if (runnerOf !== undefined) {
-          const runner = runnerOf({ tag: rpc._tag, payload, headers })
+          const runner = runnerOf(seen)
           work = isStreamSchema(rpc.successSchema) ? holdingSlot(runner, work) : runner.protect(work, ONCE)
         }
+        if (door !== undefined) work = afterWaitingForCpu(door, work)
         const asked = readDeadline ? timeLeftIn(headers) : undefined
         if (asked !== undefined) work = Deadline.within(work, Math.min(asked, maxDeadline))
+        if (tenant !== undefined) work = Effect.andThen(adoptTenant(tenant(seen)), work)
         const priority = readPriority ? priorityIn(headers) : undefined
         if (priority !== undefined) work = Priority.with(work, priority)
         work = Effect.provideService(work, CurrentGivingUpListener, givenUp)
         return restore(mapErrors(work, (error) => fromGuard(error, givenUp))) as ReturnType<Guard>
       })
   })
+
+/** To a client, a server with no CPU to spare is one that is full. */
+const afterWaitingForCpu = <A>(door: Door, work: Handler<A>): Handler<A> =>
+  Effect.withFiber((fiber) => {
+    if (door.tryEnter()) return work
+    return Effect.flatMap(door.wait(fiber.getRef(CurrentRank), tenantIn(fiber.context)), (isAdmitted) =>
+      isAdmitted ? work : Effect.fail(OVERLOADED)
+    )
+  })
+
+const OVERLOADED = /* @__PURE__ */ new ServerRefused({ reason: "BulkheadFull" })
 
 /**
  * Middleware sees a stream as one long effect, which the policy's time limits would cut off. As the consumer of a

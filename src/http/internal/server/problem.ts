@@ -1,8 +1,7 @@
 import * as Duration from "effect/Duration"
-import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as ProblemDetails from "effect/http/ProblemDetails"
 import type { Unavailable } from "../../../Errors.ts"
-import { wasGivenUp } from "../../../internal/kit.ts"
+import { endingOfStatus, wasGivenUp } from "../../../internal/kit.ts"
 import type { ErrorResponse } from "../../Ingress.ts"
 
 const type = ProblemDetails.blankType
@@ -17,8 +16,8 @@ export const problems = {
   gatewayTimeout: { type, status: 504, title: "Gateway Timeout" }
 } as const
 
-/** Whose error it is: the server's own policy's, or that of something which the handler called. */
-export type Origin = "own" | "dependency"
+/** Whose error it is: the tenant's quota's, the server's own policy's, or that of something which the handler called. */
+export type Origin = "quota" | "own" | "dependency"
 
 export const describeError = (error: Unavailable, origin: Origin, revealDetails: boolean): ErrorResponse => {
   const problem = problemOf(error, origin)
@@ -29,8 +28,15 @@ export const describeError = (error: Unavailable, origin: Origin, revealDetails:
   return { status: problem.status, headers, body: JSON.stringify(body) }
 }
 
-export const toServerResponse = ({ body, headers, status }: ErrorResponse): HttpServerResponse.HttpServerResponse =>
-  HttpServerResponse.text(body, { status, headers, contentType: headers["content-type"] })
+export const reasonOf = (error: Unavailable): string => {
+  if (error._tag === "BulkheadFull") return `${error._tag}:${error.reason}`
+  return error._tag === "Timeout" ? `${error._tag}:${error.phase}` : error._tag
+}
+
+export const invitesRetry = (status: number): boolean => {
+  const ending = endingOfStatus(status)
+  return ending === "failure" || ending === "overload"
+}
 
 const retryAfterSeconds = (error: Exclude<Unavailable, { readonly _tag: "Timeout" }>): number => {
   // A bulkhead cannot know when a slot will come free.
@@ -42,7 +48,9 @@ const retryAfterSeconds = (error: Exclude<Unavailable, { readonly _tag: "Timeout
 /** 429 tells the client that it is at fault, which it is not when a dependency's quota has run out. */
 const problemOf = (error: Unavailable, origin: Origin): (typeof problems)[keyof typeof problems] => {
   if (error._tag === "Timeout") return problems.gatewayTimeout
-  return error._tag === "RateLimited" && origin === "own" ? problems.tooManyRequests : problems.serviceUnavailable
+  const isOverOwnSlots = error._tag === "BulkheadFull" && origin === "quota" && error.reason !== "tooManyKeys"
+  const isOverRate = error._tag === "RateLimited" && origin !== "dependency"
+  return isOverOwnSlots || isOverRate ? problems.tooManyRequests : problems.serviceUnavailable
 }
 
 /** The answer to a request that is shed for want of CPU. It is made once, since a refusal must cost next to nothing. */

@@ -1,5 +1,6 @@
 import * as Clock from "effect/Clock"
 import type * as Fiber from "effect/Fiber"
+import type { Headers } from "./Visit.ts"
 
 const GRPC_TIMEOUT = /^\d{1,8}[HMSmun]$/
 const UNIT_MILLIS: Record<string, number> = { H: 3_600_000, M: 60_000, S: 1000, m: 1, u: 1e-3, n: 1e-6 }
@@ -8,8 +9,6 @@ const ENVOY_MILLIS = /^[1-9]\d{0,15}$/
 const EPOCH_MILLIS = /^\d{1,16}(\.\d{1,9})?$/
 const RFC_3339 = /^(\d{4}-\d\d-(\d\d))[T ]\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:\d\d)$/i
 
-type Headers = Readonly<Record<string, string | undefined>>
-
 /** The milliseconds for which both the request's caller and its proxy will still wait. `Infinity` if neither said. */
 export const requestedTime = (headers: Headers, fiber: Fiber.Fiber<unknown, unknown>): number =>
   Math.min(callersTime(headers, fiber), hasUpload(headers) ? Infinity : proxysTime(headers))
@@ -17,7 +16,7 @@ export const requestedTime = (headers: Headers, fiber: Fiber.Fiber<unknown, unkn
 /** Envoy starts its clock once it has the whole request, so for one with a body its time counts from the body's end. */
 export const timeAfterUpload = (headers: Headers): number => (hasUpload(headers) ? proxysTime(headers) : Infinity)
 
-const hasUpload = (headers: Headers): boolean =>
+export const hasUpload = (headers: Headers): boolean =>
   headers["transfer-encoding"] !== undefined || (headers["content-length"] ?? "0") !== "0"
 
 /** Envoy's limit is on the handshake of a WebSocket, whose handler runs for as long as the connection. */

@@ -1,13 +1,13 @@
-import type * as Context from "effect/Context"
-import type { HttpServerResponse } from "effect/http/HttpServerResponse"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
-import { LEVELS } from "../../../internal/kit.ts"
-import type { Notes } from "./Notes.ts"
-import { overloaded, toServerResponse } from "./problem.ts"
+import { CurrentDoor, CurrentDoorTally, type Door, LEVELS } from "../../../internal/kit.ts"
 
-/** Makes the function that answers, counts and explains a request for which there was no CPU. */
-export const makeShed = (context: Context.Context<never>): ((rank: number, notes: Notes) => HttpServerResponse) => {
-  const response = toServerResponse(overloaded)
+/** The context's door, if it has one, with what becomes of each request counted. */
+export const countingDoor = (context: Context.Context<never>): Door | undefined => {
+  const door = Context.get(context, CurrentDoor)
+  if (door === undefined) return undefined
+  const tally = Context.get(context, CurrentDoorTally)
   const counters = LEVELS.map((priority) =>
     Metric.counter("resilience_requests_shed_total", {
       description: "Requests refused because the event loop was overloaded",
@@ -17,9 +17,17 @@ export const makeShed = (context: Context.Context<never>): ((rank: number, notes
   )
   // A series that first appears with its first count shows no increase.
   for (const counter of counters) counter.updateUnsafe(0, context)
-  return (rank, notes) => {
-    counters[rank]!.updateUnsafe(1, context)
-    notes.log("EventLoop", "Overloaded")
-    return response
+  return {
+    tryEnter: () => {
+      tally.arrived++
+      return door.tryEnter()
+    },
+    wait: (rank, tenant) =>
+      Effect.map(door.wait(rank, tenant), (isAdmitted) => {
+        if (isAdmitted) return true
+        tally.shed++
+        counters[rank]!.updateUnsafe(1, context)
+        return false
+      })
   }
 }

@@ -19,6 +19,10 @@ export const isOutage = (error: unknown, told: Told): boolean => {
   return judgement !== undefined && (isTrouble(judgement.ending) || judgement.ending === "refused" || judgement.retry)
 }
 
+/** As a policy sees it: an error that says nothing of itself is trouble too. */
+export const isTroubleOrUnknown = (error: unknown, told: Told): boolean =>
+  isOutage(error, told) || (told.endingOf(error) === undefined && recognize(error, NO_CLOCK) === undefined)
+
 /** Gives `use` the effect, and what the policies inside one run of it are told by the user's rules. */
 export const listeningTo = <A, E, R, B, E2, R2>(
   effect: Effect.Effect<A, E, R>,

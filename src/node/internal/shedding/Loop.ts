@@ -1,6 +1,3 @@
-import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
-import { subscribe, unsubscribe } from "node:diagnostics_channel"
 import { performance } from "node:perf_hooks"
 // Not the globals, which a test may fake. One lost turn would hold every request for good.
 import { setImmediate, setTimeout } from "node:timers"
@@ -21,12 +18,3 @@ export const nodeLoop: Loop = {
   afterReading: (task) => void setImmediate(task),
   after: (millis, task) => void setTimeout(task, millis)
 }
-
-const ACCEPTED = "net.server.socket"
-
-/** Calls `listener` whenever a server in this process accepts a connection, until the scope closes. */
-export const onAccept = (listener: () => void): Effect.Effect<void, never, Scope.Scope> =>
-  Effect.acquireRelease(
-    Effect.sync(() => subscribe(ACCEPTED, listener)),
-    () => Effect.sync(() => unsubscribe(ACCEPTED, listener))
-  )

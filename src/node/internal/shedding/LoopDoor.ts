@@ -1,7 +1,8 @@
 import * as Effect from "effect/Effect"
+import { subscribe } from "node:diagnostics_channel"
 import type { Door } from "../../../internal/kit.ts"
 import { Lane, type Ticket } from "./Lane.ts"
-import type { Loop } from "./Loop.ts"
+import { type Loop, nodeLoop } from "./Loop.ts"
 import { Pace } from "./Pace.ts"
 import type { Reading } from "./Usage.ts"
 
@@ -11,6 +12,14 @@ const LONGEST_SLICE = 50
 /** New connections can keep requests from starting for as many turns as Node's listen queue holds, and this many milliseconds. */
 const MOST_ACCEPTING_TURNS = 512
 const LONGEST_ACCEPTING = 200
+
+let shared: LoopDoor | undefined
+
+/** The one door of this thread's event loop, which all its servers share. */
+export const loopDoor = (): Door => {
+  if (shared === undefined) subscribe("net.server.socket", (shared = new LoopDoor(nodeLoop)).accepted)
+  return shared
+}
 
 /**
  * A Node server's real queue is in the kernel, where requests lie unread while handlers compute. This moves the queue

@@ -1,0 +1,44 @@
+/** Who a request is from, and how much it matters. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import { format } from "effect/Formatter"
+import * as Predicate from "effect/Predicate"
+import { CurrentTenant, LEVELS } from "../../../internal/kit.ts"
+import type { Level } from "../../../Priority.ts"
+import * as Tenant from "../../../Tenant.ts"
+import type { Identity } from "../../Ingress.ts"
+
+/** For the rest of the request, as the router provides its route. Undoing it would cost every request a step. */
+export const provide = <I, S>(fiber: Fiber.Fiber<unknown, unknown>, key: Context.Key<I, S>, service: S): void =>
+  fiber.setContext(Context.addUnsafe(fiber.context, key.key, service))
+
+/** The rank of the level that the server's own rule gave, or else of the one that was claimed. Throws if the rule gave no level. */
+export const rankOf = (own: Level | undefined, claimed: unknown): number | undefined => {
+  if (own !== undefined && !LEVELS.includes(own)) {
+    throw new TypeError(`Ingress: priority: expected one of ${LEVELS.join(", ")} or undefined, got ${format(own)}`)
+  }
+  const level = own ?? (typeof claimed === "string" ? claimed.toLowerCase() : undefined)
+  const rank = level === undefined ? -1 : LEVELS.indexOf(level as Level)
+  return rank < 0 ? undefined : rank
+}
+
+export type Identify<Request> = (request: Request) => Identity | Effect.Effect<Identity, unknown>
+
+/** Makes the tenant that a user's function found the request's own. A caller who cannot be identified has none. */
+export const adoptTenant = (found: ReturnType<Identify<never>>): Effect.Effect<void> =>
+  Effect.isEffect(found)
+    ? Effect.matchEffect(found as Effect.Effect<Identity, unknown>, {
+        onSuccess: adoptTenant,
+        onFailure: () => Effect.void
+      })
+    : Effect.flatMap(withIdentity(CurrentTenant, found), (tenant) =>
+        Effect.withFiber((fiber) => Effect.succeed(provide(fiber, CurrentTenant, tenant)))
+      )
+
+export const withIdentity = <A, E>(work: Effect.Effect<A, E>, identity: Identity): Effect.Effect<A, E> => {
+  const { id, weight } = Predicate.hasProperty(identity, "id") ? identity : { id: identity, weight: undefined }
+  // What a caller sends, such as a header that is there twice or a number that is none, must not be the server's error.
+  const isUsable = !Array.isArray(id) && id !== null && !Number.isNaN(id)
+  return Tenant.with(work, isUsable ? (id as Tenant.Id) : undefined, { weight })
+}

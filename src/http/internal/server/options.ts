@@ -1,0 +1,55 @@
+/** The options that every kind of server takes. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { type RateLimiter, TypeId as LimiterTypeId } from "effect/persistence/RateLimiter"
+import * as Predicate from "effect/Predicate"
+import { optional, Struct, Union } from "effect/Schema"
+import { InvalidOptions } from "../../../Errors.ts"
+import {
+  accepts,
+  callback,
+  FinitePositiveDuration,
+  Flag,
+  integer,
+  leaf,
+  PositiveDuration,
+  SourceSchema,
+  withDefault
+} from "../../../internal/kit.ts"
+import type { Level } from "../../../Priority.ts"
+import type { Identify } from "./caller.ts"
+
+const isLimit = accepts(integer(0, 1e12))
+
+const SharedQuotaSchema = Struct({
+  limiter: leaf<RateLimiter | Context.Key<never, RateLimiter>>(
+    { kind: "code" },
+    "Effect's RateLimiter, or its service",
+    (input) => Context.isKey(input) || Predicate.hasProperty(input, LimiterTypeId)
+  ),
+  limit: leaf<number | ((tenant: string) => number)>(
+    { kind: "code" },
+    "a whole number, or a function from a tenant to one",
+    (input) => Predicate.isFunction(input) || isLimit(input)
+  ),
+  per: withDefault(FinitePositiveDuration, "1 second"),
+  name: withDefault(leaf<string>({ kind: "code" }, "a string", Predicate.isString), "quota")
+})
+
+export type SharedQuotaConfig = typeof SharedQuotaSchema.Type
+
+export const EntranceSchema = Struct({
+  policy: optional(SourceSchema),
+  priority: optional(callback<(request: unknown) => Level | undefined>()),
+  tenant: optional(callback<Identify<unknown>>()),
+  quota: optional(Union([SourceSchema, SharedQuotaSchema])),
+  readPriority: withDefault(Flag, false),
+  maxDeadline: withDefault(PositiveDuration, "5 minutes"),
+  readDeadline: withDefault(Flag, true),
+  revealDetails: withDefault(Flag, false)
+})
+
+export type EntranceConfig = typeof EntranceSchema.Type
+
+export const invalid = (option: string, message: string): Effect.Effect<never> =>
+  Effect.die(new InvalidOptions({ policy: "Ingress", problems: [{ path: [option], message }] }))
