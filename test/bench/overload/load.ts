@@ -14,8 +14,7 @@ const POOL_SIZE = 256
 const MOST_CONNECTIONS = 4000
 const PATIENCE = 500
 const CRITICAL_SHARE = 0.1
-/** The first 1.5 s are not counted: they show the change of load, not the load. */
-const SETTLING = 1500
+/** Counted from the first request, so the time that a server takes to notice the load counts against it. */
 const MEASURED = 2000
 
 interface Call {
@@ -120,11 +119,11 @@ export const openLoop = async (port: number, { millis, over, pause, perSecond }:
     }
   }
 
-  const from = performance.now() + SETTLING
+  const from = performance.now()
   const until = from + MEASURED
   if (pause !== undefined) {
     const connection = new Connection(port)
-    setTimeout(() => connection.get(pause, false, () => connection.close()), SETTLING + 200)
+    setTimeout(() => connection.get(pause, false, () => connection.close()), 200)
   }
   for (let dueAt = performance.now(), now = dueAt; now < until + PATIENCE; now = performance.now()) {
     for (; dueAt <= now; dueAt -= (Math.log(1 - Math.random()) * 1000) / perSecond) {

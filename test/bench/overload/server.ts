@@ -11,6 +11,8 @@ const compute = (url: string): string => {
   return "ok"
 }
 
+const answer: RequestListener = (request, response) => response.end(compute(request.url!))
+
 const plain = async (listener: RequestListener): Promise<Server> => {
   const server = createServer(listener).listen(0, "127.0.0.1")
   await once(server, "listening")
@@ -38,7 +40,13 @@ const onEffect = async (isGuarded: boolean, waitsFirst: boolean): Promise<Server
 
 const servers = {
   bare: () => onEffect(false, false),
-  Ingress: ({ waitsFirst = false }) => onEffect(true, waitsFirst),
+  Ingress: () => onEffect(true, false),
+  "Ingress, after a 20 ms wait": () => onEffect(true, true),
+  guard: async () => {
+    const { NodeIngress } = await import("effect-resilience/node")
+    const { Resilience } = await import("effect-resilience/promise")
+    return plain(NodeIngress.guard(await Resilience.make({}), answer, { readPriority: true }))
+  },
   "under-pressure": async (settings: object) => {
     const app = require("fastify")()
     await app.register(require("@fastify/under-pressure"), settings)

@@ -1,13 +1,16 @@
-// A server with more requests than CPU, beside three load shedders. All of it takes about eight minutes, and
-// `--millis=5`, `--over=pool` and `--ours` choose a part.
+// A server with more requests than CPU, beside three load shedders. All of it takes about ten minutes. `--millis=5`,
+// `--over=pool`, `--server=guard` and `--only-3x` choose a part.
 import { fork } from "node:child_process"
 import { once } from "node:events"
 import { table, whole } from "../harness.ts"
 import { closedLoop, type Load, openLoop, type Over, type Result } from "../overload/load.ts"
 import type { Contender } from "../overload/server.ts"
 
-/** Each peer tries all of its settings at 3x with the 5 ms handler, and keeps the most useful for that kind of connection. */
-const PEERS = {
+/** Each peer tries all of its settings at 3x with the first handler, and keeps the most useful for that kind of connection. */
+const SETTINGS = {
+  Ingress: [{}],
+  "Ingress, after a 20 ms wait": [{}],
+  guard: [{}],
   "under-pressure": [
     { maxEventLoopDelay: 10, sampleInterval: 10 },
     { maxEventLoopDelay: 50, sampleInterval: 50 },
@@ -45,7 +48,7 @@ const measure = (contender: Contender, settings: object, load: Load) =>
 
 /** Noise only ever lowers a rate, so the best of three is the fairest. */
 const capacityOf = async (port: number, millis: number, over: Over): Promise<number> => {
-  const rate = () => closedLoop(port, millis, over, 400)
+  const rate = () => closedLoop(port, millis, over, 250)
   return Math.max(await rate(), await rate(), await rate())
 }
 
@@ -54,52 +57,49 @@ const percent = (share: number) => `${(share * 100).toFixed(share < 0.1 ? 1 : 0)
 const reportOver = async (over: Over): Promise<void> => {
   const rows: Array<Array<string>> = []
   const best = new Map<Contender, object>()
-  for (const millis of chosen("millis", [5, 0.1, 50])) {
-    const capacity = await withServer("bare", {}, (port) => capacityOf(port, millis, over))
-    const at = (times: number, pause?: number): Load => ({ millis, over, perSecond: capacity * times, pause })
-    const useful = (result: Result) => percent(result.useful / capacity) + (result.fellBehind ? "*" : "")
-    const addRow = async (contender: Contender, settings: object, at3: Result, isFull: boolean) => {
-      const at10 = isFull ? useful(await measure(contender, settings, at(10))) : ""
-      const calm = isFull ? percent((await measure(contender, settings, at(0.6, 200))).refused) : ""
-      const name = `${contender} ${Object.values(settings).join("/")}`
-      rows.push([
-        `${millis} ms`,
-        name,
-        useful(at3),
-        at10,
-        percent(at3.critical),
-        Number.isNaN(at3.p99) ? "none served" : `${whole(at3.p99)} ms`,
-        calm
-      ])
-    }
-
+  for (const millis of chosen("millis", [5, 0.5, 0.1, 50])) {
     // A refusal costs at least what an empty handler does. That bounds the useful share, unless the kernel turns
     // requests away for nothing, as it does with new connections once its queue is full.
-    if (over !== "new") {
-      const refusal = capacity / (await withServer("bare", {}, (port) => capacityOf(port, 0, over)))
-      const ceiling = (times: number) => percent(Math.max(0, (1 - times * refusal) / (1 - refusal)))
-      rows.push([`${millis} ms`, "the most that refusals leave", ceiling(3), ceiling(10), "", "", ""])
-    }
-    await addRow("Ingress", {}, await measure("Ingress", {}, at(3)), true)
-    if (millis === 5) {
-      const waitsFirst = "after a 20 ms wait"
-      await addRow("Ingress", { waitsFirst }, await measure("Ingress", { waitsFirst }, at(3)), false)
-    }
-    if (process.argv.includes("--ours")) continue
-    for (const [peer, all] of Object.entries(PEERS) as Array<[Contender, ReadonlyArray<object>]>) {
+    const [capacity, empty] = await withServer(
+      "bare",
+      {},
+      async (port) => [await capacityOf(port, millis, over), await capacityOf(port, 0, over)] as const
+    )
+    const ceiling = (times: number) => percent(Math.max(0, (empty - times * capacity) / (empty - capacity)))
+    rows.push([
+      `${millis} ms`,
+      `the most that refusals leave of ${whole(capacity)} a second`,
+      ceiling(3),
+      ceiling(10),
+      "",
+      "",
+      ""
+    ])
+    const at = (times: number, pause?: number): Load => ({ millis, over, perSecond: capacity * times, pause })
+    const useful = (result: Result) => percent(result.useful / capacity) + (result.fellBehind ? "*" : "")
+
+    for (const contender of chosen("server", Object.keys(SETTINGS) as Array<keyof typeof SETTINGS>)) {
       const tried = []
-      for (const settings of best.has(peer) ? [best.get(peer)!] : all) {
-        tried.push({ settings, result: await measure(peer, settings, at(3)) })
+      for (const settings of best.has(contender) ? [best.get(contender)!] : SETTINGS[contender]) {
+        tried.push({ settings, at3: await measure(contender, settings, at(3)) })
       }
-      const { result, settings } = tried.reduce((a, b) => (b.result.useful > a.result.useful ? b : a))
-      best.set(peer, settings)
-      await addRow(peer, settings, result, millis === 5)
+      const { at3, settings } = tried.reduce((a, b) => (b.at3.useful > a.at3.useful ? b : a))
+      best.set(contender, settings)
+      rows.push([
+        `${millis} ms`,
+        `${contender} ${Object.values(settings).join("/")}`,
+        useful(at3),
+        process.argv.includes("--only-3x") ? "" : useful(await measure(contender, settings, at(10))),
+        percent(at3.critical),
+        Number.isNaN(at3.p99) ? "none served" : `${whole(at3.p99)} ms`,
+        process.argv.includes("--only-3x") ? "" : percent((await measure(contender, settings, at(0.6, 200))).refused)
+      ])
     }
   }
   table(
-    `Overload, over ${over} connections (* the generator could not keep up)`,
+    `Overload from its onset, over ${over} connections (* the generator could not keep up)`,
     ["Handler", "Server", "Useful, 3x", "Useful, 10x", "Critical, 3x", "p99, 3x", "Refused, 60% and a pause"],
-    [["", "Target", "85%", "70%", "99%", "150 ms at 5 ms", "under 0.5%"], ...rows]
+    [["", "Target", "85%, or 80% at 0.5 ms", "", "99%", "150 ms", "none"], ...rows]
   )
 }
 
