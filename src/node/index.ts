@@ -1,5 +1,6 @@
 export * as Dns from "./Dns.ts"
 export * as EventLoop from "./EventLoop.ts"
+export * as NodeIngress from "./NodeIngress.ts"
 export * as NodeTransport from "./NodeTransport.ts"
 export * as WorkerBulkhead from "./WorkerBulkhead.ts"
 export { WorkerFailed } from "./WorkerFailed.ts"

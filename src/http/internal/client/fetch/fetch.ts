@@ -28,7 +28,18 @@ type Received = HttpClientResponse.HttpClientResponse
 /** The SDKs of OpenAI, Anthropic and Stripe obey these, so their attempts do not multiply the policy's. */
 const DO_NOT_RETRY = ["x-should-retry", "stripe-should-retry"]
 
-export const protectFetch = (policy: Any, context: Context.Context<never>, options: KeyedOptions = {}): Fetch => {
+type Run = <A>(
+  effect: Effect.Effect<A, unknown>,
+  options: { readonly signal: AbortSignal | undefined }
+) => Promise<Exit.Exit<A, unknown>>
+
+export const protectFetch = (
+  policy: Any,
+  context: Context.Context<never>,
+  options: KeyedOptions = {},
+  // A call acquires nothing that outlives it.
+  run: Run = Effect.runPromiseExitWith(Context.omit(Scope.Scope)(context))
+): Fetch => {
   const sender = new Sender(policy, { ...options, streaming: options.streaming ?? true }, readingAhead)
   const { config, isBalanced } = sender
   // Taken now, so that the result can replace the global one without calling itself.
@@ -41,8 +52,6 @@ export const protectFetch = (policy: Any, context: Context.Context<never>, optio
   }
   const resolve = (path: string): string | undefined =>
     isBalanced ? path : config.baseUrl && HttpClientRequest.prependUrl(HttpClientRequest.get(path), config.baseUrl).url
-  // A call acquires nothing that outlives it.
-  const run = Effect.runPromiseExitWith(Context.omit(Scope.Scope)(context))
 
   return async (input, init) => {
     const given = new Arguments(input, init, resolve)

@@ -1,0 +1,82 @@
+import * as Cause from "effect/Cause"
+import type * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type { IncomingMessage, ServerResponse } from "node:http"
+import type { Entrance } from "../../../http/internal/server/Entrance.ts"
+import { List } from "../../../internal/kit.ts"
+import { type Host, NodeVisit } from "./NodeVisit.ts"
+
+/** After draining, how long the responses that are still open get to end, and how often that is checked. */
+const LONGEST_FINISH = "20 seconds"
+const CHECK_EVERY = "10 millis"
+
+const BROKEN = { status: 500, headers: {}, body: "" }
+
+/** Takes a `node:http` server's requests through an `Entrance` to its listener. */
+export class Guard implements Host {
+  readonly listener: Host["listener"]
+  isDraining = false
+  private readonly entrance: Entrance
+  private readonly context: Context.Context<never>
+  private readonly open = new List<NodeVisit>()
+
+  constructor(entrance: Entrance, listener: Host["listener"], context: Context.Context<never>) {
+    this.entrance = entrance
+    this.listener = listener
+    this.context = context
+  }
+
+  readonly serve = (request: IncomingMessage, response: ServerResponse): void => {
+    const visit = new NodeVisit(this, request, response)
+    const fiber = Effect.runForkWith(this.context)(Effect.withFiber((fiber) => this.entrance.admit(visit, fiber)))
+    fiber.addObserver((exit) => {
+      if (exit._tag === "Success" || Cause.hasInterruptsOnly(exit.cause)) return
+      visit.answer(BROKEN)
+      this.report(Cause.squash(exit.cause))
+    })
+    if (response.writableEnded) return
+    const follow = (): void => {
+      this.open.push(visit)
+      response.on("close", () => {
+        this.open.remove(visit)
+        visit.hasLeft = !response.headersSent
+        if (visit.hasLeft) fiber.interruptUnsafe()
+      })
+    }
+    // A pipelined response that never gets its turn on the socket is never closed either.
+    if (response.socket) follow()
+    else response.once("socket", follow)
+  }
+
+  report(error: unknown): void {
+    Effect.runForkWith(this.context)(Effect.logError("A request's handler failed", error))
+  }
+
+  /** Goes on serving while load balancers move away, and then waits for the responses that are open. */
+  drain(millis: number): Effect.Effect<void> {
+    const finished = Effect.whileLoop({
+      while: () => this.open.size > 0,
+      body: () => Effect.sleep(CHECK_EVERY),
+      step: () => {}
+    })
+    const giveUp = Effect.suspend(() => {
+      const warning = `Cut off ${this.open.size} responses, ${LONGEST_FINISH} after draining`
+      this.cut(() => true)
+      return Effect.logWarning(warning)
+    })
+    return Effect.sync(() => (this.isDraining = true)).pipe(
+      Effect.andThen(Effect.sleep(millis)),
+      // A subscription has no end to wait for, and an `EventSource` connects again by itself.
+      Effect.map(() =>
+        this.cut(({ headers, request }) => request.method === "GET" && headers.accept === "text/event-stream")
+      ),
+      Effect.andThen(Effect.timeoutOrElse(finished, { duration: LONGEST_FINISH, orElse: () => giveUp }))
+    )
+  }
+
+  private cut(isEndless: (visit: NodeVisit) => boolean): void {
+    for (let visit = this.open.first; visit !== undefined; visit = visit.next) {
+      if (isEndless(visit)) visit.response.destroy()
+    }
+  }
+}

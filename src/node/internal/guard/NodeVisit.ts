@@ -1,0 +1,134 @@
+import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import type { IncomingMessage, ServerResponse } from "node:http"
+import { invitesRetry, SHOULD_RETRY } from "../../../http/internal/server/problem.ts"
+import { hasUpload } from "../../../http/internal/server/requestDeadline.ts"
+import type { Headers, Visit } from "../../../http/internal/server/Visit.ts"
+import { type Linked, type LostTime, Timer } from "../../../internal/kit.ts"
+import { RequestScope, requests } from "./RequestScope.ts"
+import { type Answer, answerFor, send } from "./response.ts"
+
+/** What a visit needs of its guard. */
+export interface Host {
+  readonly isDraining: boolean
+  readonly listener: (request: IncomingMessage, response: ServerResponse) => unknown
+  /** The listener has thrown, and its response had begun. */
+  report(error: unknown): void
+}
+
+/** A request to a `node:http` listener. Its handler lasts until the head of the response is written. */
+export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked<NodeVisit> {
+  readonly request: IncomingMessage
+  readonly response: ServerResponse
+  readonly headers: Headers
+  readonly isUninterruptible = false
+  hasLeft = false
+  previous: NodeVisit | undefined = undefined
+  next: NodeVisit | undefined = undefined
+  private readonly host: Host
+  /** As they were before any middleware, such as compression, wrapped them. */
+  private readonly own: Pick<ServerResponse, "end" | "writeHead">
+  private scope: RequestScope | undefined = undefined
+  private onHead: (() => void) | undefined = undefined
+  private onUploaded: (() => void) | undefined = undefined
+  private hasGivenUp = false
+
+  constructor(host: Host, request: IncomingMessage, response: ServerResponse) {
+    this.host = host
+    this.request = request
+    this.response = response
+    this.headers = request.headers as Headers
+    // oxlint-disable-next-line typescript/unbound-method -- They are called on the response.
+    this.own = { end: response.end, writeHead: response.writeHead }
+    // Node calls it too, for a response that begins with its body.
+    response.writeHead = (...head: [number]) => this.writeHead(head)
+  }
+
+  get handler(): Effect.Effect<ServerResponse, unknown> {
+    return Effect.withFiber((fiber) => Effect.callback((resume) => this.begin(fiber, resume)))
+  }
+
+  timeUpload(fiber: Fiber.Fiber<unknown, unknown>, onEnd: (() => void) | undefined): LostTime | undefined {
+    if (!hasUpload(this.headers)) return undefined
+    const timer = Timer.of(fiber.context)
+    const since = timer.now()
+    let took: number | undefined
+    this.onUploaded = () => {
+      took = timer.now() - since
+      onEnd?.()
+    }
+    // A body that has all come, and that nobody has read, has kept nobody waiting.
+    const total = (now: number): number => took ?? (this.request.complete ? 0 : now - since)
+    return { total, watch: total, unwatch: total }
+  }
+
+  addHeaders(headers: Readonly<Record<string, string>>): void {
+    for (const name in headers) this.response.setHeader(name, headers[name]!)
+  }
+
+  gaveUp(): void {
+    this.hasGivenUp = true
+  }
+
+  answer(answer: Answer): ServerResponse {
+    const { own, response } = this
+    if (response.headersSent) return response
+    this.beforeHead(answer.status)
+    if (this.scope === undefined) send(response, answer, own)
+    else answerFor(response, answer, own)
+    return response
+  }
+
+  private begin(
+    { context }: Fiber.Fiber<unknown, unknown>,
+    resume: (result: Effect.Effect<ServerResponse, unknown>) => void
+  ): Effect.Effect<void> | undefined {
+    const { host, request, response } = this
+    const scope = (this.scope = new RequestScope(context))
+    const responded = (): void => resume(Effect.succeed(response))
+    const failed = (error: unknown): void => (response.headersSent ? this.failLate(error) : resume(Effect.fail(error)))
+    if (hasUpload(this.headers)) this.followUpload(scope)
+    try {
+      const result = requests.run(scope, host.listener, request, response)
+      if (result instanceof Promise) result.catch(failed)
+    } catch (error) {
+      failed(error)
+    }
+    if (response.headersSent) {
+      responded()
+      return undefined
+    }
+    // The slot may go to another handler at once, which should not run in the middle of this one.
+    this.onHead = () => void Promise.resolve().then(responded)
+    return Effect.sync(() => (this.hasLeft ? scope.clientLeft(request.method!) : scope.timeIsUp()))
+  }
+
+  /** The events of a body come from the socket, where the request's own calls would not find it. */
+  private followUpload(scope: RequestScope): void {
+    const emit = this.request.emit.bind(this.request) as (...event: Array<unknown>) => boolean
+    this.request.emit = (...event: Array<unknown>) => {
+      if (event[0] === "end") this.onUploaded?.()
+      return requests.run(scope, emit, ...event)
+    }
+  }
+
+  private failLate(error: unknown): void {
+    if (!this.response.writableEnded) this.response.destroy()
+    if (error !== this.scope!.stopped) this.host.report(error)
+  }
+
+  private writeHead(head: [status: number]): ServerResponse {
+    if (!this.response.headersSent) this.beforeHead(head[0])
+    const response = this.own.writeHead.apply(this.response, head)
+    this.onHead?.()
+    return response
+  }
+
+  private beforeHead(status: number): void {
+    const { response } = this
+    if (this.host.isDraining) response.shouldKeepAlive = false
+    if (this.hasGivenUp && invitesRetry(status) && !response.hasHeader(SHOULD_RETRY)) {
+      response.setHeader(SHOULD_RETRY, "false")
+    }
+  }
+}

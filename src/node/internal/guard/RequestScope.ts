@@ -1,0 +1,57 @@
+import * as Context from "effect/Context"
+import { AsyncLocalStorage } from "node:async_hooks"
+import { changed, CurrentEnclosing, isRead, timeout, Timer } from "../../../internal/kit.ts"
+import type { Ambient } from "../../../promise/internal/ambient.ts"
+
+export const requests = new AsyncLocalStorage<Ambient>()
+
+/**
+ * A handler cannot be interrupted, so for this many milliseconds its later calls are turned away. Not for ever: a timer
+ * or a connection that it made keeps its request for life.
+ */
+const STOPPED_FOR = 10_000
+
+/** One request, as the calls of its handler see it. */
+export class RequestScope implements Ambient {
+  readonly context: Context.Context<never>
+  private readonly timer: Timer
+  private readonly startedAt: number
+  private calls: Set<() => void> | undefined = undefined
+  private ending: { readonly reason: unknown; readonly at: number } | undefined = undefined
+
+  constructor(context: Context.Context<never>) {
+    this.context = context
+    this.timer = Timer.of(context)
+    this.startedAt = this.timer.now()
+  }
+
+  get stopped(): unknown {
+    const { ending } = this
+    if (ending === undefined) return undefined
+    return this.calls?.size || this.timer.now() - ending.at < STOPPED_FOR ? ending.reason : undefined
+  }
+
+  onStop(stop: () => void): () => void {
+    const calls = (this.calls ??= new Set()).add(stop)
+    return () => void calls.delete(stop)
+  }
+
+  detached(): Ambient {
+    const enclosing = changed(Context.get(this.context, CurrentEnclosing), { hidesDeadlines: true })
+    return new RequestScope(Context.add(this.context, CurrentEnclosing, enclosing))
+  }
+
+  timeIsUp(): void {
+    this.stop(timeout("deadline", "deadline", Math.round(this.timer.now() - this.startedAt)))
+  }
+
+  /** A handler of a write was written to run to its end, whoever is listening. */
+  clientLeft(method: string): void {
+    if (isRead({ method, headers: {} })) this.stop(new DOMException("The client has left", "AbortError"))
+  }
+
+  private stop(reason: unknown): void {
+    this.ending = { reason, at: this.timer.now() }
+    for (const stop of this.calls ?? []) stop()
+  }
+}

@@ -1,0 +1,104 @@
+/** A policy, as code that is written with promises uses it. */
+import type * as Effect from "effect/Effect"
+import type { Balancer } from "../Balancer.ts"
+import type { Identity } from "../http/Ingress.ts"
+import type { AdapterOptions } from "../http/ResilientClient.ts"
+import type { KeyedPolicy } from "../KeyedPolicy.ts"
+import type { Section, Verdict } from "../Options.ts"
+import type * as Policy from "../Policy.ts"
+import type { Level } from "../Priority.ts"
+
+/** Judges how an attempt ended. `undefined` keeps the default. It never sees a timeout or a refusal. */
+export type Classify<A = unknown> = (result: PromiseSettledResult<A>) => Verdict | undefined
+
+/** Options in which `classify` is given a promise's result. */
+export type ForPromises<O> = Omit<O, "classify"> & { readonly classify?: Classify | undefined }
+
+/** What any call can say about itself. Under `NodeIngress.guard`, the priority and the tenant are the request's by default. */
+export interface CallOptions<A = unknown> extends Pick<Policy.CallOptions<A>, "actualCost" | "expected"> {
+  /** Stops the call, which then rejects with the signal's reason. That does not count against the dependency. */
+  readonly signal?: AbortSignal | undefined
+  readonly priority?: Level | undefined
+  /** An id, or `{ id, weight }`. */
+  readonly tenant?: Identity
+  /** Replaces the policy's `classify` for this call. */
+  readonly classify?: Classify<A> | undefined
+}
+
+/** What `run` takes besides. */
+export interface RunOptions<A = unknown, B = never> extends CallOptions<A> {
+  /** Answers for a call that was refused, ran out of time or failed. An error that is an answer, such as a 404, passes it by. */
+  readonly fallback?: ((error: unknown) => B | PromiseLike<B>) | undefined
+}
+
+/** What `stream` takes besides. */
+export type StreamOptions<S extends Section, A> = CallOptions<A> &
+  Policy.StreamLimits<S> &
+  Pick<Policy.StreamOptions<A>, "startedWhen">
+
+/** The ways to run work. `Key` is what comes before it, and `At` what it is handed before its signal. */
+export interface Methods<S extends Section, Key extends Array<unknown> = [], At extends Array<unknown> = []> {
+  /**
+   * Calls `work` for each attempt. It rejects with what the work threw, untouched, or with the toolkit's error. The
+   * signal aborts when the attempt is no longer wanted, and its slot is kept until the promise has settled all the same.
+   */
+  readonly run: <A, B = never>(
+    ...call: [
+      ...key: Key,
+      work: (...given: [...at: At, signal: AbortSignal]) => A | PromiseLike<A>,
+      ...options: Policy.CallArgument<S, RunOptions<NoInfer<A>, B>>
+    ]
+  ) => Promise<A | B>
+  /** Holds a slot until the loop over it ends, bounds the wait for each element, and retries only until it has started. */
+  readonly stream: <A>(
+    ...call: [
+      ...key: Key,
+      work: (...given: [...at: At, signal: AbortSignal]) => AsyncIterable<A> | PromiseLike<AsyncIterable<A>>,
+      ...options: Policy.CallArgument<S, StreamOptions<S, NoInfer<A>>>
+    ]
+  ) => AsyncGenerator<A, void, undefined>
+  /** A standard `fetch` under the policy. It knows which requests are safe to repeat. */
+  readonly fetch: typeof globalThis.fetch
+  /** The same with options, such as a `baseUrl`. */
+  readonly fetchWith: (options: AdapterOptions) => typeof globalThis.fetch
+}
+
+type Promised<Member> =
+  Member extends Effect.Effect<infer A, unknown>
+    ? () => Promise<A>
+    : Member extends (...args: infer Args) => Effect.Effect<infer A, unknown>
+      ? (...args: Args) => Promise<A>
+      : never
+
+type EachPromised<T> = T extends object ? { readonly [K in keyof T]: Promised<T[K]> } : T
+
+type MemberOf<P, K extends string> = P extends { readonly [_ in K]: infer Member } ? Member : undefined
+
+type SnapshotOf<P> = MemberOf<P, "snapshot"> extends Effect.Effect<infer Snapshot> ? Snapshot : never
+
+/** What an operator can see and do. */
+export interface Controls<P extends Policy.Any> {
+  readonly name: string
+  /** The same policy, for code that is written with Effect. */
+  readonly policy: P
+  /** The state now. */
+  readonly snapshot: () => SnapshotOf<P>
+  /** Tells the listener of each decision, soon after it, until the returned function is called. */
+  readonly subscribe: (listener: (event: Policy.Event & { readonly key?: string }) => void) => () => void
+  /** Lays new values over the current ones, all or none. */
+  readonly reconfigure: MemberOf<P, "reconfigure"> extends (overrides: infer Overrides) => unknown
+    ? (overrides: ForPromises<Overrides>) => Promise<void>
+    : never
+  /** An operator's hold on the circuit. */
+  readonly circuit: EachPromised<MemberOf<P, "circuit">>
+}
+
+/** The face of a policy, a keyed policy or a balancer. */
+export type Runner<P extends Policy.Any> = Controls<P> &
+  (P extends Policy.Policy<infer S>
+    ? Methods<S>
+    : P extends KeyedPolicy<infer S>
+      ? Methods<S, [key: string]>
+      : P extends Balancer<infer S, infer Value>
+        ? Methods<S, [], [endpoint: Value]> & { readonly setEndpoints: Promised<P["setEndpoints"]> }
+        : unknown)

@@ -1,0 +1,68 @@
+/** How a call finds the request that it is part of, and runs as a promise. */
+import * as Cause from "effect/Cause"
+import type * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+
+/** A request, as the calls inside it see it. */
+export interface Ambient {
+  /** Has its deadline, priority and tenant. */
+  readonly context: Context.Context<never>
+  /** Set if no call may start, to the error that it gets. */
+  readonly stopped: unknown
+  /** `stop` is called if the request is stopped, until the returned function has been. */
+  onStop(stop: () => void): () => void
+  /** The same request, with nothing that would stop a call. */
+  detached(): Ambient
+}
+
+/** What is needed of an `AsyncLocalStorage`, which not every platform has. */
+interface Storage {
+  getStore(): Ambient | undefined
+  run<A>(store: Ambient, work: () => A): A
+}
+
+let storage: Storage | undefined
+
+export const findRequestsIn = (given: Storage): void => void (storage = given)
+
+export const outsideRequest = <A>(work: () => A): A => {
+  const request = storage?.getStore()
+  return request === undefined ? work() : storage!.run(request.detached(), work)
+}
+
+/** Runs an effect as part of the current request, if there is one. If that is stopped, or by the signal, it fails with the reason. */
+export const start = <A>(
+  effect: Effect.Effect<A, unknown>,
+  context: Context.Context<never>,
+  signal: AbortSignal | undefined,
+  onExit: (exit: Exit.Exit<A, unknown>) => void
+): void => {
+  const request = storage?.getStore()
+  const whyStopped = (): unknown => (signal?.aborted ? signal.reason : request?.stopped)
+  if (signal?.aborted || request?.stopped !== undefined) return onExit(Exit.fail(whyStopped()))
+  const fiber = Effect.runForkWith(request?.context ?? context)(effect)
+  if (signal === undefined && request === undefined) return void fiber.addObserver(onExit)
+
+  const stop = (): void => fiber.interruptUnsafe()
+  const forget = request?.onStop(stop)
+  signal?.addEventListener("abort", stop)
+  fiber.addObserver((exit) => {
+    forget?.()
+    signal?.removeEventListener("abort", stop)
+    onExit(Exit.hasInterrupts(exit) ? Exit.fail(whyStopped()) : exit)
+  })
+  // Its first steps can be what stops it.
+  if (signal?.aborted || request?.stopped !== undefined) stop()
+}
+
+export const toPromise = <A>(
+  effect: Effect.Effect<A, unknown>,
+  context: Context.Context<never>,
+  signal?: AbortSignal
+): Promise<A> =>
+  new Promise((resolve, reject) =>
+    start(effect, context, signal, (exit) =>
+      exit._tag === "Success" ? resolve(exit.value) : reject(Cause.squash(exit.cause))
+    )
+  )

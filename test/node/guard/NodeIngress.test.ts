@@ -1,0 +1,240 @@
+import { once } from "node:events"
+import { Agent, type IncomingMessage } from "node:http"
+import { PassThrough } from "node:stream"
+import { text } from "node:stream/consumers"
+import { describe, expect, it, onTestFinished, vi } from "vitest"
+import { WebSocket, WebSocketServer } from "ws"
+import { KeyedPolicy } from "../../../src/index.ts"
+import { NodeIngress } from "../../../src/node/index.ts"
+import { Resilience } from "../../../src/promise/index.ts"
+import { frameworks, gate, type Handler, listen, makeResilience } from "./frameworks.ts"
+
+class Quotas extends KeyedPolicy.Service<Quotas>()("quotas", { rateLimit: { limit: 1, per: "1 hour" } }) {}
+
+const policies = {
+  front: { bulkhead: { maxConcurrent: 1 }, deadline: "1 minute" },
+  stock: { retry: { backoff: { base: 0 } }, circuitBreaker: {}, timeout: "1 minute" },
+  quotas: Quotas
+} as const
+
+const idempotent = { idempotent: true }
+const soon = (check: () => void) => vi.waitFor(check, { timeout: 20_000, interval: 2 })
+const hang = (signal: AbortSignal) => new Promise<never>((_, reject) => (signal.onabort = () => reject(signal.reason)))
+const tagOf = (call: Promise<unknown>) => call.then(String, (error) => error._tag ?? error.name)
+
+describe.each(Object.entries(frameworks))("%s", (_, framework) => {
+  const serve = async (handle: Handler, options: NodeIngress.Options<keyof typeof policies> = {}) => {
+    const { log, resilience } = await makeResilience(policies)
+    const listener = NodeIngress.guard(resilience, await framework(handle), { policy: "front", drain: 0, ...options })
+    const { front, stock } = resilience.policies
+    return {
+      ...(await listen(listener)),
+      resilience,
+      log,
+      front,
+      stock,
+      running: () => front.snapshot().bulkhead.running
+    }
+  }
+
+  it("refuses what there is no room for", async () => {
+    const answer = gate<string>()
+    const { running, send } = await serve(() => answer)
+    const first = send()
+    await soon(() => expect(running()).toBe(1))
+    expect(await send({ method: "POST" }, "unread")).toMatchObject({ status: 503, headers: { "retry-after": "1" } })
+    answer.open("ok")
+    expect([(await first).body, (await send()).body, running()]).toEqual(["ok", "ok", 0])
+  })
+
+  it("answers a dependency's refusal, and says when retrying is no use", async () => {
+    const down = () => Promise.reject(new Error("down"))
+    const { send, stock } = await serve((): Promise<never> => stock.run(down, idempotent))
+    expect(await send()).toMatchObject({ status: 500, headers: { "x-should-retry": "false" } })
+    await stock.circuit.force({ state: "Open", for: "30 seconds" })
+    const { body, headers, status } = await send()
+    expect([status, Number(headers["retry-after"]) > 0, JSON.parse(body).title]).toEqual([
+      503,
+      true,
+      "Service Unavailable"
+    ])
+  })
+
+  it("answers 504 at the caller's deadline, stops its calls, and drops the handler's late answer", async () => {
+    const seen = gate<Array<string>>()
+    const { log, running, send, stock } = await serve(async (body) => {
+      if (body === "") return "next"
+      const during = await tagOf(stock.run(hang, idempotent))
+      const after = await tagOf(stock.run(() => "ran", idempotent))
+      seen.open([during, after, await tagOf(Resilience.detach(() => stock.run(() => "ran", idempotent)))])
+      return "late"
+    })
+    const agent = new Agent({ keepAlive: true, maxSockets: 1 })
+    onTestFinished(() => agent.destroy())
+    expect((await send({ agent, method: "POST", headers: { "grpc-timeout": "400m" } }, "body")).status).toBe(504)
+    expect(await seen).toEqual(["Timeout", "Timeout", "ran"])
+    expect([(await send({ agent })).body, running(), log]).toEqual(["next", 0, []])
+  })
+
+  it.each([
+    ["GET", "AbortError"],
+    ["POST", "done"]
+  ])("when the client of a %s leaves, frees its slot, and its call ends with %s", async (method, expected) => {
+    const [began, finish, ended] = [gate(), gate<string>(), gate<string>()]
+    const { open, running, stock } = await serve(async () => {
+      const work = (signal: AbortSignal) => (began.open(), Promise.race([hang(signal), finish]))
+      ended.open(await tagOf(stock.run(work, idempotent)))
+      return "unheard"
+    })
+    const sending = open({ method, headers: { "content-type": "text/plain" } }).end()
+    await began
+    sending.destroy()
+    await soon(() => expect(running()).toBe(0))
+    finish.open("done")
+    expect(await ended).toBe(expected)
+    expect(stock.snapshot().totals.calls.failure).toBe(0)
+  })
+
+  it("ends the slot and the deadline when a streamed response starts", async () => {
+    const body = new PassThrough()
+    const { front, open, running } = await serve(async () => (body.write("a"), body))
+    await front.reconfigure({ deadline: 400 })
+    const [response] = (await once(open().end(), "response")) as [IncomingMessage]
+    expect(running()).toBe(0)
+    setTimeout(() => body.end("b"), 450)
+    expect([response.statusCode, await text(response)]).toEqual([200, "ab"])
+  })
+
+  it("leaves a WebSocket alone", async () => {
+    const { port, running, server } = await serve(async () => "ok")
+    new WebSocketServer({ server }).on("connection", (socket) => socket.on("message", (data) => socket.send(data)))
+    const socket = new WebSocket(`ws://127.0.0.1:${port}`)
+    await once(socket, "open")
+    socket.send("echo")
+    expect([String((await once(socket, "message"))[0]), running()]).toEqual(["echo", 0])
+    socket.terminate()
+  })
+
+  it("drains: a kept-alive connection is answered and closed, and `close` waits for what is running", async () => {
+    const answer = gate<string>()
+    const { resilience, running, send, server } = await serve(async (body) => (body === "" ? "ok" : answer))
+    const agent = new Agent({ keepAlive: true })
+    expect((await send({ agent })).headers.connection).toBe("keep-alive")
+    const slow = send({ agent, method: "POST" }, "slow")
+    await soon(() => expect(running()).toBe(1))
+    const closing = resilience.close().then(() => "closed")
+    expect((await resilience.health()).status).toBe("unready")
+    expect(await Promise.race([closing, new Promise((resolve) => setTimeout(resolve, 30, "open"))])).toBe("open")
+    answer.open("done")
+    expect(await slow).toMatchObject({ body: "done", headers: { connection: "close" } })
+    await closing
+    await once(server.close(), "close")
+  })
+
+  it("keeps a quota for each tenant", async () => {
+    const { send } = await serve(async () => "ok", { tenant: async ({ headers }) => headers.tenant, quota: "quotas" })
+    const from = (tenant: string) => send({ headers: { tenant } })
+    expect(await from("a")).toMatchObject({ status: 200, headers: { "ratelimit-policy": '"default";q=1;w=3600' } })
+    expect([(await from("a")).status, (await from("b")).status]).toEqual([429, 200])
+  })
+})
+
+describe("a bare listener", () => {
+  const serve = async (
+    listener: Parameters<typeof NodeIngress.guard>[1],
+    options: NodeIngress.Options<"front"> = {}
+  ) => {
+    const { log, resilience } = await makeResilience({ ...policies, front: { ...policies.front, circuitBreaker: {} } })
+    const guarded = NodeIngress.guard(resilience, listener, { policy: "front", drain: 0, ...options })
+    return { ...(await listen(guarded)), resilience, log, ...resilience.policies }
+  }
+
+  it("passes the request's deadline and priority on, even from an event of its body", async () => {
+    const next = await listen(({ headers }, response) => response.end(JSON.stringify(headers)))
+    const { send, stock } = await serve(
+      (request, response) =>
+        request
+          .resume()
+          .on(
+            "end",
+            () => void stock.fetch(`http://127.0.0.1:${next.port}`).then(async (got) => response.end(await got.text()))
+          ),
+      { priority: () => "critical" }
+    )
+    const { body } = await send({ method: "POST", headers: { "grpc-timeout": "30S" } }, "x".repeat(200_000))
+    expect(JSON.parse(body)).toMatchObject({
+      "x-request-priority": "critical",
+      "grpc-timeout": expect.stringMatching(/^[23]\d{4}m$/)
+    })
+  })
+
+  it("that throws gets 500, and is logged", async () => {
+    const { front, log, send } = await serve(() => {
+      throw new Error("a bug")
+    })
+    expect((await send()).status).toBe(500)
+    expect([log.join(), front.snapshot().bulkhead.running]).toEqual([expect.stringContaining("a bug"), 0])
+  })
+
+  it("gets 504 with its own headers, but not those of its body", async () => {
+    const { send } = await serve((_, response) => {
+      response.setHeader("access-control-allow-origin", "*").setHeader("content-encoding", "gzip")
+    })
+    const { headers, status } = await send({ headers: { "grpc-timeout": "300m" } })
+    expect([status, headers["access-control-allow-origin"], headers["content-encoding"]]).toEqual([504, "*", undefined])
+  })
+
+  it("is not blamed for an upload that stalls", async () => {
+    const { front, open } = await serve((request, response) => request.resume().on("end", () => response.end()))
+    await front.reconfigure({ deadline: 200 })
+    const sending = open({ method: "POST", headers: { "content-length": 2 } })
+    sending.write("1")
+    const [response] = (await once(sending, "response")) as [IncomingMessage]
+    expect([response.statusCode, front.snapshot().circuitBreaker.calls]).toEqual([504, 0])
+  })
+
+  it("has its subscriptions ended at `close`", async () => {
+    const { open, resilience } = await serve((_, response) => response.write("data: 1\n\n"))
+    const [response] = await once(open({ headers: { accept: "text/event-stream" } }).end(), "response")
+    await Promise.all([resilience.close(), expect(text(response)).rejects.toThrow("aborted")])
+  })
+
+  it.each([
+    [{ policy: "back" }, /policy: expected one of front, stock, quotas, got "back"/],
+    [{ policy: "quotas" }, /got a keyed policy/],
+    [{ quota: "quotas" }, /tenant: missing/],
+    [{ drian: 1 }, /drian: unknown option/]
+  ])("is refused with %j", (options, message) => expect(serve(() => {}, options as never)).rejects.toThrow(message))
+})
+
+describe("operations", () => {
+  const token = "0123456789abcdef"
+
+  it("serves probes, metrics and the page, for the same policies", async () => {
+    const { resilience } = await makeResilience(policies)
+    const { send } = await listen(NodeIngress.operations(resilience, { token }))
+    const headers = { authorization: `Bearer ${token}` }
+    const statuses = (...paths: Array<string>) => Promise.all(paths.map(async (path) => (await send({ path })).status))
+    expect(await statuses("/livez", "/readyz", "/resilience", "/resilience/state", "/else")).toEqual([
+      200, 200, 200, 401, 404
+    ])
+    expect((await send({ path: "/metrics" })).body).toMatch(/^resilience_\w+\{.*policy="stock"/m)
+    await resilience.policies.stock.circuit.forceOpen()
+    expect(JSON.parse((await send({ path: "/healthz" })).body).status).toBe("degraded")
+    const state = JSON.parse((await send({ path: "/resilience/state", headers })).body)
+    expect(state.policies[1]).toMatchObject({ name: "stock", circuit: { forced: true } })
+    await resilience.close()
+    expect(await statuses("/livez", "/readyz")).toEqual([200, 503])
+  })
+
+  it("has no page unless it is guarded, and asks `authorize`", async () => {
+    const { resilience } = await makeResilience(policies)
+    expect((await (await listen(NodeIngress.operations(resilience))).send({ path: "/resilience" })).status).toBe(404)
+    expect(() => NodeIngress.operations(resilience, { token: "short" })).toThrow(/16 to 1,024/)
+    const { send } = await listen(
+      NodeIngress.operations(resilience, { authorize: async ({ headers }) => headers.pass === "1" })
+    )
+    const statusWith = async (pass: string) => (await send({ path: "/resilience/state", headers: { pass } })).status
+    expect([await statusWith("1"), await statusWith("2")]).toEqual([200, 403])
+  })
+})
