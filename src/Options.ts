@@ -24,7 +24,7 @@ export type Verdict =
 
 /**
  * Judges an attempt that ended in a value or in one of your own errors. `undefined` keeps the default.
- * It never sees defects, interruptions, timeouts or refusals.
+ * It never sees defects, interruptions, timeouts or refusals. If it throws, the call is a defect.
  */
 export type Classify<A = unknown, E = unknown> = (exit: Exit.Exit<A, E>) => Verdict | undefined
 

@@ -26,7 +26,7 @@ export { BodyTooLarge } from "./BodyTooLarge.ts"
 export interface SharedOptions {
   /** The server acts once for each `Idempotency-Key`, so writes get a key and may be retried. Default: false. */
   readonly serverDeduplicates?: boolean | undefined
-  /** The largest response body that is held in memory. Default: 32 MiB. */
+  /** The largest response body that is held in memory. One above it fails with `BodyTooLarge`. Default: 32 MiB. */
   readonly maxBodySize?: ByteSize.Input | undefined
   /** Under a deadline, send the time left as `grpc-timeout` and `X-Request-Deadline`. Default: true. */
   readonly sendDeadline?: boolean | undefined
@@ -51,7 +51,8 @@ export interface Options extends SharedOptions {
   readonly cost?: ((request: HttpClientRequest, body: string) => number) | undefined
   /**
    * What a successful request really cost, once its body has all arrived. `body` is the text, so leave the response's own
-   * body alone. The difference from `cost` is given back or charged, and `undefined` lets `cost` stand.
+   * body alone. The difference from `cost` is given back or charged. `cost` stands if this gives `undefined`, if the
+   * reader stops early, or if the body is above `maxBodySize`.
    */
   readonly actualCost?: ((response: HttpClientResponse, body: string) => number | undefined) | undefined
   /** Hand over 2xx bodies as they come. Requests then need a `Scope`. Default: false. */
@@ -60,7 +61,7 @@ export interface Options extends SharedOptions {
 
 /** The options of a client under a `KeyedPolicy`. */
 export interface KeyedOptions extends Options {
-  /** Which policy a request goes under. Default: its URL's origin, such as `https://example.com:8443`. */
+  /** Which policy a request goes under, with its redirects. Default: its URL's origin, such as `https://example.com:8443`. */
   readonly key?: ((request: HttpClientRequest) => string) | undefined
 }
 
@@ -143,7 +144,9 @@ export interface AdapterOptions extends KeyedOptions {
 
 /**
  * A standard `fetch` under the policy, for any SDK that takes one. It rejects with the policy's own errors, or with
- * whatever the platform's `fetch` does. Its calls run with the services that it was made with.
+ * whatever the platform's `fetch` does. Its calls run with the services that it was made with, and go through
+ * `FetchHttpClient.Fetch` if that is one of them. It adds no span and no trace header. A timeout above five minutes lifts
+ * Node's own limit. The body of a `Request` is read into memory to be repeated, unless it may have come from a stream.
  *
  * @example
  * ```ts

@@ -16,7 +16,8 @@ import { sendThrough } from "./internal/transport/send.ts"
 
 /**
  * A pool's size and time limits. Each timeout fails as a `TransportError` whose `cause` is a `Timeout`. One that is left
- * at its default never cuts in before a timeout or deadline around the request.
+ * at its default never cuts in before a timeout or deadline around the request. They run on real time, whatever the
+ * `Clock`, and your own slow producer or reader does not set them off.
  */
 export interface Options {
   /** For each host and port. Default: 100. */
@@ -63,7 +64,11 @@ const OptionsSchema = Struct({
 /** The most that Node's timers take. */
 const LONGEST_IDLE = 2 ** 31 - 1
 
-/** Opens a pool that lives as long as the scope. Bad options are a defect, an `InvalidOptions`. */
+/**
+ * Opens a pool that lives as long as the scope. Bad options are a defect, an `InvalidOptions`. A response that nobody
+ * reads keeps its connection for the read timeout, and then until another request needs it. A request with its own
+ * `Accept-Encoding`, or a `Range`, gets the bytes as they came.
+ */
 export const make = (options: Options = {}): Effect.Effect<HttpClient.HttpClient, never, Scope.Scope> =>
   Effect.gen(function* () {
     const config = decodeOrThrow("NodeTransport", OptionsSchema, options)
