@@ -12,6 +12,9 @@ Map.groupBy ??= <K, T>(items: Iterable<T>, keyOf: (item: T, index: number) => K)
 
 const demo = "test/examples/checkout.test.ts"
 
+// `npm run test:slow` runs these, so that `npm test` takes minutes.
+const slow = "test/**/*.slow.test.ts"
+
 // The core's tests that start no server or process. `npm run test:core` runs these alone, with no build.
 const core = [
   // The tests of telemetry fill tables that a whole process shares, so each needs its own copy of the modules.
@@ -28,17 +31,21 @@ export default defineConfig({
     testTimeout: 60_000,
     projects: [
       // Loading Effect afresh for each file would take longer than these tests do.
-      { extends: true, test: { name: "core", include: core, isolate: false, sequence: { groupOrder: 1 } } },
+      {
+        extends: true,
+        test: { name: "core", include: core, exclude: [slow], isolate: false, sequence: { groupOrder: 1 } }
+      },
       {
         extends: true,
         test: {
           name: "main",
           include: ["test/**/*.test.ts"],
-          exclude: [...core, "test/clients/**", demo],
+          exclude: [...core, "test/clients/**", demo, slow],
           sequence: { groupOrder: 2 },
           typecheck: { enabled: true, include: ["test/**/*.test-d.ts"], tsconfig: "test/tsconfig.types.json" }
         }
       },
+      { extends: true, test: { name: "slow", include: [slow], sequence: { groupOrder: 4 } } },
       // It runs in real time against real timeouts, so it gets the machine to itself, after the rest.
       { extends: true, test: { name: "demo", include: [demo], sequence: { groupOrder: 3 } } }
     ]
