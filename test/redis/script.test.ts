@@ -20,6 +20,7 @@ const circuit: CircuitReport = {
   results: { calls: 0, failures: 0, slow: 0 },
   quorumPercent: 50,
   trialCalls: 4,
+  fewestTrials: 4,
   judgesEarly: false,
   hasSlowCall: false,
   trialTimeout: 60_000,

@@ -36,7 +36,7 @@ export class RateShare {
     this.core = core
     this.settings = settings
     this.hurry = hurry
-    this.room = new Room(settings, now)
+    this.room = new Room(core, settings)
     this.calls = new Fading(now)
     this.elapsed = new Fading(now)
     this.askedAt = now

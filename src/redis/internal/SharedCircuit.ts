@@ -6,7 +6,7 @@ import type { Settings } from "./settings.ts"
 const NO_RESULTS: TrialResults = { calls: 0, failures: 0, slow: 0 }
 /** After a bad trial, an instance leaves the places to others for this many intervals: it may be the sick one. */
 const STAND_BACK = 3
-/** Instances see different traffic but must agree on the size of a round, so it is fixed unless `trialCalls` is set. */
+/** Instances see different traffic but must agree on the size of a round. Unless `trialCalls` is set, it is at most this. */
 const FLEET_ROUND = 5
 /** Handing out trials, collecting their results and telling everyone takes about this many intervals. */
 const INTERVALS_PER_ROUND = 4
@@ -46,8 +46,7 @@ export class SharedCircuit {
   report(now: number): CircuitReport {
     this.circuit.order(now)
     const breaker = this.circuit.read()
-    const { byEvidence, failurePercent, openBase, openMax, slowCall, slowPercent, trialCalls, trialTimeout } =
-      breaker.config
+    const { byEvidence, failurePercent, openBase, openMax, slowCall, slowPercent, trialTimeout } = breaker.config
     const results = this.newResults(now)
     const hasUsedPlaces = breaker.trialPlaces !== undefined && this.reported.calls >= breaker.trialPlaces
     this.dateOrder()
@@ -59,8 +58,7 @@ export class SharedCircuit {
       wantsTrials: this.hasNewCalls() && hasUsedPlaces && now >= this.standsBackUntil,
       results,
       quorumPercent: this.settings.quorumPercent,
-      trialCalls:
-        trialCalls === undefined ? FLEET_ROUND : breaker.state === "HalfOpen" ? breaker.roundSize : trialCalls,
+      ...this.roundSizes(),
       judgesEarly: byEvidence,
       hasSlowCall: slowCall !== Infinity,
       trialTimeout,
@@ -91,6 +89,17 @@ export class SharedCircuit {
 
   goAlone(now: number): void {
     this.circuit.stopFollowing(now)
+  }
+
+  /** In a long outage an instance alone runs one trial a round. A fleet's rounds come sooner, so they have half as many. */
+  private roundSizes(): Pick<CircuitReport, "trialCalls" | "fewestTrials"> {
+    const { config, isOneAnswerEnough, roundSize, state } = this.circuit.read()
+    if (config.trialCalls !== undefined) {
+      const size = state === "HalfOpen" ? roundSize : config.trialCalls
+      return { trialCalls: size, fewestTrials: size }
+    }
+    const fewestTrials = Math.min(FLEET_ROUND, Math.max(1, Math.floor(this.core.fleet!.instances / 2)))
+    return { trialCalls: isOneAnswerEnough ? fewestTrials : FLEET_ROUND, fewestTrials }
   }
 
   private obey(order: Order, now: number): void {

@@ -35,7 +35,7 @@ export class SlotShare {
     this.settings = settings
     this.hurry = hurry
     this.demand = new SlotDemand(core, settings.interval)
-    this.room = new Room(settings, core.timer.now())
+    this.room = new Room(core, settings)
     this.slots = core.gate(BulkheadGate)!.share((gotOne, now) => this.asked(gotOne, now))
   }
 

@@ -44,7 +44,9 @@ export interface CircuitReport {
   /** Since the last report. */
   readonly results: TrialResults
   readonly quorumPercent: number
+  /** The size of the first round. It halves after each round that fails, down to `fewestTrials`. */
   readonly trialCalls: number
+  readonly fewestTrials: number
   /** A round ends as soon as the trials still to come could not change its verdict. */
   readonly judgesEarly: boolean
   readonly hasSlowCall: boolean

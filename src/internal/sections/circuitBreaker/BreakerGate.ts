@@ -49,7 +49,9 @@ const GAUGES: ReadonlyArray<Gauge<State>> = [
 
 /** A fleet's hold on a circuit. */
 export interface CircuitControls {
-  read(): Readonly<Pick<Breaker, "config" | "state" | "forced" | "openUntil" | "roundSize" | "trialPlaces">>
+  read(): Readonly<
+    Pick<Breaker, "config" | "state" | "forced" | "isOneAnswerEnough" | "openUntil" | "roundSize" | "trialPlaces">
+  >
   /** The results in the window, which while half-open are this round's trials. */
   results(now: number): Results
   /** The order that holds the circuit. One whose time is up is ended first, so call this before `read`. */

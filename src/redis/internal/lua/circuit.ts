@@ -47,8 +47,8 @@ local function vote(fleet, member, report, instances, rebuilding)
 end
 
 -- Whether the round is bad, supposing that so many more of its trials are.
-local function isBadWith(more, trials, report)
-  local total = math.max(trials.calls, report.trialCalls)
+local function isBadWith(more, trials, size, report)
+  local total = math.max(trials.calls, size)
   local moreSlow = report.hasSlowCall and more or 0
   return (trials.failures + more) * 100 >= report.failurePercent * total
     or (trials.slow + moreSlow) * 100 >= report.slowPercent * total
@@ -58,9 +58,10 @@ end
 local function judgeTrials(fleet, report, instances)
   local trials = fleet.trials
   for field, more in pairs(report.results) do trials[field] = math.max(0, trials[field] + more) end
-  local toCome = report.trialCalls - trials.calls
-  local failed = isBadWith(0, trials, report)
-  if toCome <= 0 or (report.judgesEarly and failed == isBadWith(toCome, trials, report)) then
+  local size = math.max(report.fewestTrials, math.floor(report.trialCalls / 2 ^ fleet.failedRounds))
+  local toCome = size - trials.calls
+  local failed = isBadWith(0, trials, size, report)
+  if toCome <= 0 or (report.judgesEarly and failed == isBadWith(toCome, trials, size, report)) then
     local rounds = fleet.failedRounds + 1
     if failed then startRound(fleet, math.min(report.openMax, report.openBase * 2 ^ rounds), rounds) else startRound(fleet) end
     return 0
@@ -68,7 +69,7 @@ local function judgeTrials(fleet, report, instances)
   if not report.wantsTrials or now < fleet.openUntil then return 0 end
   -- Places whose results never came, because the call hung or the instance died or went quiet, are given again.
   if now - trials.issuedAt >= report.trialTimeout then trials.issued = trials.calls end
-  local places = math.min(math.ceil(report.trialCalls / instances), report.trialCalls - trials.issued)
+  local places = math.min(math.ceil(size / instances), size - trials.issued)
   if places <= 0 then return 0 end
   trials.issued = trials.issued + places
   trials.issuedAt = now

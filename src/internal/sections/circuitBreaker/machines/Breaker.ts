@@ -4,7 +4,7 @@ import { Evidence } from "./Evidence.ts"
 import { Probes } from "./Probes.ts"
 import { byWindow, type Rule } from "./Rule.ts"
 import { Ticket } from "./Ticket.ts"
-import { CountWindow, TimeWindow, type Window } from "./Window.ts"
+import { CountWindow, Tally, TimeWindow, type Window } from "./Window.ts"
 
 export type State = "Closed" | "Open" | "HalfOpen"
 
@@ -240,7 +240,7 @@ export class Breaker {
   }
 
   /** With no window and no threshold, the only question is whether there is an outage. */
-  private get isOneAnswerEnough(): boolean {
+  get isOneAnswerEnough(): boolean {
     return this.config.byEvidence && this.config.failurePercent === 100 && this.config.slowCall === Infinity
   }
 
@@ -287,7 +287,7 @@ export class Breaker {
       const forTraffic = Math.min(LARGEST_ROUND, this.refused / REFUSALS_PER_TRIAL)
       const forShare = this.isOneAnswerEnough ? 0 : FIRST_ROUND / 2 ** this.failedRounds
       this.roundSize = config.trialCalls ?? Math.floor(Math.max(1, forTraffic, forShare))
-      this.window = new CountWindow(this.roundSize)
+      this.window = new Tally()
       this.trialsHang = false
       this.refused = 0
     } else {

@@ -18,6 +18,25 @@ export interface Window {
 const FAILED = 1
 const SLOW = 2
 
+/** Every result, as a round of trials needs: a fleet may give an instance more places than it would have taken. */
+export class Tally implements Window {
+  private readonly counts = { calls: 0, failures: 0, slow: 0 }
+
+  results(): Results {
+    return { ...this.counts }
+  }
+
+  record(failed: boolean, slow: boolean): number {
+    if (failed) this.counts.failures++
+    if (slow) this.counts.slow++
+    return this.counts.calls++
+  }
+
+  markFailed(): void {
+    this.counts.failures++
+  }
+}
+
 /** The last `size` results. */
 export class CountWindow implements Window {
   private readonly flags: Uint8Array
