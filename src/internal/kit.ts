@@ -85,7 +85,8 @@ export {
   enclosingOf,
   isAdmitted,
   limitsLeft,
-  timeLeft
+  timeLeft,
+  timeToTell
 } from "./time/Enclosing.ts"
 export { describeFailing, reasonFor } from "./telemetry/log.ts"
 export { updating } from "./model/scopedContext.ts"

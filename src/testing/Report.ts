@@ -81,8 +81,12 @@ export interface Transition {
 /** A time when things were going wrong, and how quickly the policy followed. */
 export interface Incident {
   readonly name: string
+  /** The replica or the service that it struck, unless it struck the dependency as a whole. */
+  readonly where?: string
   readonly from: number
   readonly until: number
+  /** The figures for that time alone. */
+  readonly summary: Summary
   /** From its start until a circuit opened, if one did before the next incident. */
   readonly timeToDetect: number | undefined
   /** From its end until new calls did about as well as before any incident, if they did before the next. */
@@ -102,6 +106,12 @@ export interface Report {
   readonly options?: ReadonlyArray<Fact>
   /** The conditions of a simulation. */
   readonly scenario?: ReadonlyArray<Fact>
+  /** Reasons to trust this run less. The table and the page show them. */
+  readonly warnings?: ReadonlyArray<string>
+  /** The dependency's name, in a graph of services. */
+  readonly dependency?: string
+  /** For each service behind the dependency, a report of the calls that other services made to it. */
+  readonly services?: Readonly<Record<string, Report>>
   /** The whole run. `sent`, `retries` and `hedges` include what its last calls sent after its end. */
   readonly totals: Summary
   /** One summary for each interval. */

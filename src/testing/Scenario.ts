@@ -143,6 +143,40 @@ export interface Replica extends Partial<Dependency> {
   readonly weight?: number | undefined
 }
 
+/** A call that a service makes for each request, after its own work. It keeps the request's worker meanwhile. */
+export interface Call {
+  /** The name of one of the scenario's `services`. */
+  readonly service: string
+  /** Around this call. Each replica of the caller has its own state. Default: none. */
+  readonly policy?: PolicyInput | ReadonlyArray<PolicyInput> | undefined
+  /** 0, or 1 to 100. The share of the requests that need this call. Default: 100. */
+  readonly percent?: number | undefined
+  /** Default: true. */
+  readonly idempotent?: boolean | undefined
+  /** Whether the request goes on if this call fails. Otherwise it fails too. Default: false. */
+  readonly fallback?: boolean | undefined
+}
+
+/** What makes a server part of a graph of services. */
+export interface Links {
+  /** Default, for the scenario's `dependency`: "dependency". */
+  readonly name?: string | undefined
+  /** Up to 20, made one after another. They may not lead back to this service. Default: none. */
+  readonly calls?: ReadonlyArray<Call> | undefined
+  /**
+   * Puts the server behind `Ingress` with this policy, or with none for `{}`. It then has its caller's deadline,
+   * priority and tenant, drops a request whose caller has gone, answers the toolkit's errors with 429, 503 or 504, and
+   * tells its caller not to repeat what it has retried. Default: a plain server, where a failed call gives a 500.
+   */
+  readonly ingress?: PolicyInput | undefined
+}
+
+/** A server behind the dependency. The scenario's own phases do not change it. */
+export interface Service
+  extends Dependency, Links, Pick<Conditions, "phases" | "replicas">, Pick<Scenario, "balancing"> {
+  readonly name: string
+}
+
 /** Everything but the policy. */
 export interface Conditions {
   /** How long calls keep arriving. The run then goes on until they have all ended. */
@@ -152,7 +186,9 @@ export interface Conditions {
   /** Up to 20 other kinds of call. They take from `traffic` all that they do not say, but its rate. Default: none. */
   readonly kinds?: ReadonlyArray<Kind> | undefined
   /** What answers them, outside any phase. */
-  readonly dependency: Dependency
+  readonly dependency: Dependency & Links
+  /** Up to 20 servers that the dependency `calls`, or that call each other. Default: none. */
+  readonly services?: ReadonlyArray<Service> | undefined
   /** Makes the dependency 1 to 100 servers, and the innermost policy a balancer over them. Default: one server. */
   readonly replicas?: ReadonlyArray<Replica> | undefined
   /** Changes over time, such as an `Incident`. Where they overlap, the later wins. Default: none. */
@@ -176,7 +212,11 @@ export interface Scenario extends Conditions {
 /** How a simulated dependency fails, unless it is given an `error`. Policies judge it as they would that HTTP status. */
 export class DependencyError extends Schema.TaggedError<DependencyError>("effect-resilience/DependencyError")(
   "DependencyError",
-  { status: Schema.optional(Schema.Number), retryAfter: Schema.optional(Schema.Duration) }
+  {
+    status: Schema.optional(Schema.Number),
+    retryAfter: Schema.optional(Schema.Duration),
+    headers: Schema.optional(Schema.Record(Schema.String, Schema.String))
+  }
 ) {}
 
 /** A scenario is not valid, is too large, or cannot finish. */

@@ -3,17 +3,27 @@ import * as Effect from "effect/Effect"
 import type { InvalidOptions } from "../Errors.ts"
 import { isPolicyService, stateOf, validate } from "../internal/kit.ts"
 import { isPolicy } from "../Policy.ts"
-import { type NamedOptions, simulate } from "./internal/simulation/simulate.ts"
-import { describeOptions, describeScenario, UNNAMED } from "./internal/report/setup.ts"
+import type { NamedOptions } from "./internal/simulation/client.ts"
+import { checkedGraph, spansOf } from "./internal/simulation/graph/graph.ts"
+import { simulate } from "./internal/simulation/simulate.ts"
+import { describeGraph, describeOptions, describeScenario, UNNAMED } from "./internal/report/setup.ts"
 import { reportOf } from "./internal/report/summarize.ts"
 import { checkedScript } from "./internal/simulation/validate.ts"
 import type { Report } from "./Report.ts"
 import type { Conditions, PolicyInput, Scenario, ScenarioError } from "./Scenario.ts"
 
-const named = (policy: PolicyInput): NamedOptions => {
+const named = (policy: PolicyInput, policyName: string): NamedOptions => {
   if (isPolicy(policy)) return { policyName: policy.name, options: stateOf(policy).config.options }
-  return isPolicyService(policy) ? policy : { policyName: UNNAMED, options: policy }
+  return isPolicyService(policy) ? policy : { policyName, options: policy }
 }
+
+/** Bare options are called `unnamed`. An error is under `reportName`, so that a comparison says which policy is at fault. */
+const policiesOf = Effect.fnUntraced(function* (input: Scenario["policy"], unnamed: string, reportName?: string) {
+  const inputs = [input].flat()
+  const policies = inputs.map((policy, index) => named(policy, inputs.length > 1 ? `${unnamed} ${index + 1}` : unnamed))
+  for (const { policyName, options } of policies) yield* validate(reportName ?? policyName, options)
+  return policies
+})
 
 /**
  * The same scenario always gives the same report. A defect in a policy's callback is a defect of the run.
@@ -36,12 +46,16 @@ const named = (policy: PolicyInput): NamedOptions => {
 export const run = (scenario: Scenario): Effect.Effect<Report, ScenarioError | InvalidOptions> =>
   Effect.gen(function* () {
     const script = yield* checkedScript(scenario)
-    const policies = [scenario.policy].flat().map(named)
-    // Under the report's name, so that a comparison says which of its policies is at fault.
-    for (const { policyName, options } of policies) yield* validate(scenario.name ?? policyName, options)
-    const journal = yield* simulate(policies, script)
-    const report = reportOf(journal, { ...script, name: scenario.name ?? policies[0]!.policyName })
-    return { ...report, options: describeOptions(policies), scenario: describeScenario(scenario) }
+    const policies = yield* policiesOf(scenario.policy, UNNAMED, scenario.name)
+    const graph = yield* checkedGraph(scenario, script, policiesOf)
+    const journal = yield* simulate(policies, script, graph)
+    const name = scenario.name ?? policies[0]!.policyName
+    return {
+      ...reportOf(journal, { ...script, ...spansOf(graph), name }),
+      ...(graph.length > 1 && { dependency: graph[0].name }),
+      options: [...describeOptions(policies), ...describeGraph(graph)],
+      scenario: describeScenario(scenario)
+    }
   })
 
 /** Runs each policy on identical traffic. Each report has its key as its name. */

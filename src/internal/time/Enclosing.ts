@@ -132,6 +132,12 @@ export const limitsLeft = (enclosing: Enclosing): Array<number> =>
     .filter(({ expiresAt, state }) => state === "running" && expiresAt !== Infinity)
     .map(({ expiresAt, timer }) => Math.max(0, expiresAt - timer.now()))
 
+/** What a server is told. Under a deadline, the time that the attempt really has, which its timeout may make shorter. */
+export const timeToTell = (enclosing: Enclosing): number => {
+  const left = timeLeft(enclosing)
+  return left === Infinity ? left : Math.min(left, ...limitsLeft(enclosing))
+}
+
 /** Whether an enclosing policy's time limit has cut off an attempt that started early enough to be at fault. */
 export const isBlamed = (enclosing: Enclosing, startedAt: number): boolean =>
   startedAt <= (workAround(enclosing).find(({ hasExpired }) => hasExpired)?.blamesStartsBy ?? -Infinity)

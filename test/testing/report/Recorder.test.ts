@@ -22,11 +22,12 @@ it.effect("gives the simulator's report for the same events", () =>
 
     const phases = Incident.hang({ from: 1000, until: 2000 })
     const simulated = yield* Effect.promise(() => simulate({ policy: options, duration: 3000, interval: 500, phases }))
-    const shared = ({ totals, timeline, phases, ...rest }: typeof real) => ({
+    const shared = ({ incidents, totals, timeline, phases, ...rest }: typeof real) => ({
       ...rest,
       // Only a simulation has one.
       scenario: undefined,
-      summaries: [totals, ...timeline, phases.hang!].map(({ concurrency, ...summary }) => ({
+      incidents: incidents.map(({ summary: _summary, ...times }) => times),
+      summaries: [incidents[0]!.summary, totals, ...timeline, phases.hang!].map(({ concurrency, ...summary }) => ({
         ...summary,
         callers: concurrency.callers,
         // Only a simulated dependency knows these.

@@ -3,12 +3,10 @@ import type * as Fiber from "effect/Fiber"
 import { HttpClientError } from "effect/http/HttpClientError"
 import type * as HttpClientRequest from "effect/http/HttpClientRequest"
 import {
-  type Enclosing,
   enclosingOf,
-  limitsLeft,
   runnerFor,
   stateOf,
-  timeLeft,
+  timeToTell,
   untyped,
   untypedBalancer,
   withOneEndpoint
@@ -64,10 +62,4 @@ export class Sender {
       })
     return runner.protect(attempt, exchange.call)
   }
-}
-
-/** Under a deadline, the time that the attempt really has, which its timeout may make shorter. */
-const timeToTell = (enclosing: Enclosing): number => {
-  const left = timeLeft(enclosing)
-  return left === Infinity ? left : Math.min(left, ...limitsLeft(enclosing))
 }

@@ -52,12 +52,21 @@ export class Journal {
   readonly transitions: Array<Transition> = []
   /** The requests sent to each replica, if the dependency has any. */
   readonly replicas = new Map<string, Series>()
+  /** The calls to each service behind the dependency. */
+  readonly services = new Map<string, Journal>()
   private readonly capacities = new Map<object, number>()
   private readonly tags = new Set<string>()
 
   constructor(now: () => number) {
     this.now = now
     this.capacity.set(0, Infinity)
+  }
+
+  /** The requests so far, to all services. A service's calls count instead where they are more, since those are kept too. */
+  get size(): number {
+    let size = this.sent.value
+    for (const { sent, starts } of this.services.values()) size += Math.max(sent.value, starts.length)
+    return size
   }
 
   /** Sets one server's part of `capacity`. */

@@ -1,25 +1,30 @@
 /** How long a policy took to notice each incident, and to get over it. */
-import type { Incident, Report } from "../../Report.ts"
+import type { Incident, Report, Summary } from "../../Report.ts"
 import { callsBetween, latencyOf } from "./calls.ts"
 import { type Journal, SUCCESS } from "./Journal.ts"
 
-export type Span = Pick<Incident, "name" | "from" | "until">
+export type Span = Pick<Incident, "name" | "where" | "from" | "until">
 
 export const timeIncidents = (
   journal: Journal,
   spans: ReadonlyArray<Span>,
-  duration: number
+  summarize: (from: number, until: number) => Summary
 ): Pick<Report, "incidents" | "timeToDetect" | "timeToRecover"> => {
   const starts = spans.map(({ from }) => from).sort((a, b) => a - b)
-  const openings = journal.transitions.filter(({ to }) => to === "Open").map(({ at }) => at)
+  const openings = [journal, ...journal.services.values()]
+    .flatMap(({ transitions }) => transitions.filter(({ to }) => to === "Open").map(({ at }) => at))
+    .sort((a, b) => a - b)
   const timeToRecover = recoveryTimer(journal, starts[0] ?? 0)
-  const incidents = spans.map(({ name, from, until }): Incident => {
+  const incidents = spans.map(({ name, where, from, until }): Incident => {
+    const summary = summarize(from, until)
     const next = starts.find((start) => start >= until) ?? Infinity
     const opening = openings.find((at) => at >= from && at < next)
     return {
       name,
+      ...(where !== undefined && { where }),
       from,
-      until: Math.min(until, duration),
+      until: summary.until,
+      summary,
       timeToDetect: opening === undefined ? undefined : opening - from,
       timeToRecover: timeToRecover(until, next)
     }

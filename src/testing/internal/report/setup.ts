@@ -5,6 +5,8 @@ import * as Schedule from "effect/Schedule"
 import type { Options } from "../../../Options.ts"
 import type { Fact } from "../../Report.ts"
 import type { Scenario } from "../../Scenario.ts"
+import type { NamedOptions } from "../simulation/client.ts"
+import type { Graph } from "../simulation/graph/graph.ts"
 
 /** A scenario can have thousands of phases, and any value at all as its error. */
 const MOST_ITEMS = 12
@@ -38,6 +40,19 @@ export const describeOptions = (
     const sections = written(options).map(([label, value]) => ({ label, text: describe(value) }))
     if (policyName !== UNNAMED || policies.length > 1) return [{ label: "policy", text: policyName }, ...sections]
     return sections.length > 0 ? sections : [{ label: "policy", text: "none" }]
+  })
+
+/** The policies of a graph's services, each under a line that says where it stands. */
+export const describeGraph = (graph: Graph): ReadonlyArray<Fact> =>
+  graph.flatMap(({ calls, ingress, name }) => {
+    const under = (text: string, policies: ReadonlyArray<NamedOptions>): ReadonlyArray<Fact> => [
+      { label: "policy", text },
+      ...policies.flatMap(({ options }) => written(options).map(([label, value]) => ({ label, text: describe(value) })))
+    ]
+    return [
+      ...(ingress ? under(`${name}, for its requests`, [ingress]) : []),
+      ...calls.flatMap(({ policies, service }) => under(`${name}, for calls to ${service}`, policies))
+    ]
   })
 
 /** A line for each option, phase and replica. */

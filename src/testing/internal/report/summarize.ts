@@ -16,7 +16,8 @@ interface Frame {
 
 const ROUND_INTERVALS = [100, 250, 500, 1000, 2000, 5000, 10_000, 30_000, 60_000, 300_000]
 
-export const reportOf = (journal: Journal, { name, duration, interval, phases, incidents }: Frame): Report => {
+export const reportOf = (journal: Journal, frame: Frame): Report => {
+  const { name, duration, interval, phases, incidents } = frame
   const step = interval ?? ROUND_INTERVALS.find((step) => duration / step <= 120) ?? duration / 120
   // A short remainder joins the last interval, where it would otherwise show as a spike.
   const points = Math.max(1, Math.round(duration / step))
@@ -32,7 +33,12 @@ export const reportOf = (journal: Journal, { name, duration, interval, phases, i
     phases: Object.fromEntries([...named].map(([name, { from, until }]) => [name, between(from, until)])),
     circuits: [...journal.circuits],
     transitions: [...journal.transitions],
-    ...timeIncidents(journal, incidents, duration)
+    ...timeIncidents(journal, incidents, between),
+    ...(journal.services.size > 0 && {
+      services: Object.fromEntries(
+        [...journal.services].map(([name, own]) => [name, reportOf(own, { ...frame, name })])
+      )
+    })
   }
 }
 

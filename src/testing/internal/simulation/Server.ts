@@ -1,5 +1,6 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
 import { type Alarm, type Linked, List } from "../../../internal/kit.ts"
 import { DependencyError } from "../../Scenario.ts"
 import type { Journal } from "../report/Journal.ts"
@@ -12,12 +13,17 @@ import { WorkClock } from "./WorkClock.ts"
 
 type Answer = Effect.Effect<void, unknown>
 
+/** Starts the calls to other services that a request needs. */
+type Calls = () => Fiber.Fiber<void, unknown>
+
 interface Request extends Linked<Request> {
   readonly kind: KindConfig
   /** Unset once the caller has gone. */
   reply: ((answer: Answer) => void) | undefined
   place: List<Request> | undefined
   alarm: Alarm | undefined
+  readonly startCalls: Calls | undefined
+  calls?: Fiber.Fiber<void, unknown>
 }
 
 /** So that a request that comes exactly on time finds its token. */
@@ -36,6 +42,8 @@ export class Server {
   private readonly stalled = new List<Request>()
   /** Picked by `hangPercent`. They hold no worker. */
   private readonly hanging = new List<Request>()
+  /** Waiting for other services, and still holding their workers. */
+  private readonly calling = new List<Request>()
   private readonly work: WorkClock
   private readonly upcoming: Array<Segment>
   /** The quota's token bucket, which starts full. */
@@ -65,15 +73,27 @@ export class Server {
   }
 
   request(kind: KindConfig): Answer {
+    return Effect.suspend(() => (this.journal.sent.add(this.time.now, 1), this.handle(kind)))
+  }
+
+  /** For a request that has been counted already. Its calls come after the server's own work. */
+  handle(kind: KindConfig, startCalls?: Calls, abandoned?: "drop"): Answer {
     return Effect.callback((reply) => {
       this.catchUp()
       const { hangPercent = 0, state } = this.script
-      this.journal.sent.add(this.time.now, 1)
       if (state === "down") return reply(this.failure)
-      const request: Request = { kind, reply, place: undefined, alarm: undefined, previous: undefined, next: undefined }
+      const request: Request = {
+        kind,
+        reply,
+        startCalls,
+        place: undefined,
+        alarm: undefined,
+        previous: undefined,
+        next: undefined
+      }
       if (hangPercent > 0 && this.random() * 100 < hangPercent) this.move(request, this.hanging)
       else this.admit(request)
-      return Effect.sync(() => this.abandon(request))
+      return Effect.sync(() => this.abandon(request, abandoned))
     })
   }
 
@@ -93,7 +113,7 @@ export class Server {
     this.overQuota = this.failing({ status: 429, retryAfter })
     this.journal.setCapacity(this, state === "up" ? capacityOf(script, this.serviceTime) : 0)
     if (state === "down") {
-      for (const list of [this.queued, this.running, this.stalled, this.hanging]) {
+      for (const list of [this.queued, this.running, this.stalled, this.hanging, this.calling]) {
         while (list.first) this.answer(list.first, this.failure)
       }
     }
@@ -138,7 +158,7 @@ export class Server {
   }
 
   private hasFreeWorker(): boolean {
-    return this.running.size + this.stalled.size < (this.script.workers ?? Infinity)
+    return this.running.size + this.stalled.size + this.calling.size < (this.script.workers ?? Infinity)
   }
 
   private startWork(): void {
@@ -154,25 +174,37 @@ export class Server {
   private finish(request: Request): void {
     const { journal, script, time } = this
     if (script.state === "hung") return this.move(request, this.stalled)
+    if (request.startCalls && !request.calls) return this.callOthers(request, request.startCalls)
     const { errorPercent = 0, errorStatus = 500, name } = request.kind
     let failure = this.random() * 100 < (script.errorPercent ?? 0) ? this.failure : undefined
     if (errorPercent > 0 && this.luckOf.get(name)!() * 100 < errorPercent)
       failure ??= this.failing({ status: errorStatus })
+    const called = request.calls?.pollUnsafe()
+    if (called?._tag === "Failure") failure = called
     if (request.reply === undefined) journal.wasted.add(time.now, 1)
     else if (failure === undefined) journal.useful.add(time.now, 1)
     this.answer(request, failure ?? Effect.void)
   }
 
+  private callOthers(request: Request, start: Calls): void {
+    this.move(request, this.calling)
+    request.calls = start()
+    request.calls.addObserver(() => {
+      if (request.place === this.calling) this.finish(request)
+    })
+  }
+
   /** The queue moves up before the caller hears, so that a retry cannot pass it. */
   private answer(request: Request, answer: Answer): void {
     this.move(request, undefined)
+    request.calls?.interruptUnsafe()
     if (this.script.state !== "down") this.startWork()
     request.reply?.(answer)
   }
 
-  private abandon(request: Request): void {
+  private abandon(request: Request, abandoned = this.script.abandoned): void {
     request.reply = undefined
-    if (this.script.abandoned === "drop" || request.place === this.hanging) this.answer(request, this.failure)
+    if (abandoned === "drop" || request.place === this.hanging) this.answer(request, this.failure)
   }
 
   private move(request: Request, to: List<Request> | undefined): void {
@@ -182,8 +214,8 @@ export class Server {
     to?.push(request)
     request.place = to
     this.setSpeed()
-    const { hanging, queued, running, stalled } = this
-    const held = queued.size + running.size + stalled.size + hanging.size
+    const { calling, hanging, queued, running, stalled } = this
+    const held = queued.size + running.size + stalled.size + hanging.size + calling.size
     this.journal.atDependency.add(this.time.now, held - this.held)
     this.held = held
   }

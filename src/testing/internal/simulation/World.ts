@@ -19,14 +19,18 @@ export type Call = Effect.Effect<void, unknown>
 /** Gives a request of one kind to one server. */
 export type Send = (kind: KindConfig) => Call
 
-/** All of a simulation but its clients. Nothing happens in it until its `time` is stepped. */
+/** A dependency and its journal. Nothing happens in it until its `time` is stepped, which the services of a graph share. */
 export class World {
-  readonly time = new VirtualTime()
+  readonly time: VirtualTime
   readonly journal = new Journal(() => this.time.now)
   /** The dependency, or its first replica. */
   readonly server: Server
   /** A request to each replica, by name. */
   readonly replicas = new Map<string, Send>()
+  /** The dependency, or each of its replicas. */
+  readonly servers: Array<Server> = []
+  /** How a server takes a request, if it calls other services or has an ingress. */
+  readonly handlers = new Map<Server, Send>()
   readonly fork: ReturnType<typeof Effect.runForkWith<never>>
   /** The first defect of any call. */
   defect: Exit.Exit<never> | undefined = undefined
@@ -35,7 +39,8 @@ export class World {
   private hasTrafficEnded = false
 
   /** Traffic, dependency and policy each have their own random numbers, so one policy's traffic is another's. */
-  constructor(script: Script) {
+  constructor(script: Script, time = new VirtualTime()) {
+    this.time = time
     this.script = script
     this.luckOf = new Map(script.kinds.map(({ name }) => [name, Effect.runSync(seeded(script.seed, `luck ${name}`))]))
     const [first] = script.replicas.map((replica) => this.addReplica(replica))
@@ -48,12 +53,17 @@ export class World {
         Effect.runSync(seeded(script.seed, "dependency")),
         this.luckOf
       )
+    if (first === undefined) this.servers.push(this.server)
     this.fork = Effect.runForkWith(contextOf(this.time, Effect.runSync(stream(script.seed, "policy"))))
     this.time.at(script.duration, () => (this.hasTrafficEnded = true))
   }
 
   get isOver(): boolean {
     return this.hasTrafficEnded && this.journal.callers.value === 0
+  }
+
+  sendTo(server: Server): Send {
+    return (kind) => this.handlers.get(server)?.(kind) ?? server.request(kind)
   }
 
   private addReplica({ name, segments }: ReplicaScript): Server {
@@ -65,9 +75,11 @@ export class World {
       Effect.runSync(seeded(script.seed, `replica ${name}`)),
       this.luckOf
     )
+    this.servers.push(server)
+    const send = this.sendTo(server)
     const sent = new Series()
     journal.replicas.set(name, sent)
-    this.replicas.set(name, (kind) => Effect.suspend(() => (sent.add(time.now, 1), server.request(kind))))
+    this.replicas.set(name, (kind) => Effect.suspend(() => (sent.add(time.now, 1), send(kind))))
     return server
   }
 }

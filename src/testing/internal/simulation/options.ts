@@ -15,6 +15,7 @@ import {
   PositiveDuration,
   withDefault
 } from "../../../internal/kit.ts"
+import type { Scenario } from "../../Scenario.ts"
 import { LatencySchema } from "../latency.ts"
 import { MOST_CALLERS, MOST_CALLS, MOST_INSTANCES, MOST_KINDS, MOST_PHASES, MOST_REPLICAS } from "../limits.ts"
 import { anything, Name, Seed } from "../schema.ts"
@@ -23,7 +24,7 @@ const word = <const Word extends string>(...words: ReadonlyArray<Word>): Option<
   leaf({ kind: "word", words }, `one of "${words.join('", "')}"`, (input) => words.includes(input as Word))
 
 const isPercent = accepts(Percent)
-const Share = leaf<number>(
+export const Share = leaf<number>(
   { kind: "percent" },
   "0, or a percentage from 1 to 100",
   (input) => input === 0 || isPercent(input)
@@ -40,7 +41,7 @@ const Tenants = optional(
 )
 
 /** These have no defaults here, since a phase changes only what it names. */
-const behaviour = {
+export const behaviour = {
   slow: optional(Struct({ percent: Share, latency: LatencySchema })),
   errorPercent: optional(Share),
   errorStatus: Status,
@@ -63,7 +64,10 @@ const behaviour = {
   state: optional(word("up", "hung", "down"))
 }
 
-const DependencySchema = Struct({ latency: LatencySchema, ...behaviour })
+/** The fields that make a server part of a graph. `graph/options.ts` checks them. */
+const links = { name: optional(Unknown), calls: optional(Unknown), ingress: optional(Unknown) }
+
+const DependencySchema = Struct({ latency: LatencySchema, ...behaviour, ...links })
 
 export const PhaseSchema = Struct({
   ...behaviour,
@@ -80,7 +84,7 @@ export const PhaseSchema = Struct({
   })
 )
 
-const Phases = withDefault(
+export const Phases = withDefault(
   anything<ReadonlyArray<unknown>>(
     `a list of at most ${MOST_PHASES} phases`,
     (input) => Array.isArray(input) && input.length <= MOST_PHASES && input.flat().length <= MOST_PHASES
@@ -122,12 +126,15 @@ export const KindSchema = Struct({
   })
 )
 
-const isPolicy = (input: unknown): boolean => Predicate.isObject(input) || isPolicyService(input)
+export const isPolicy = (input: unknown): boolean => Predicate.isObject(input) || isPolicyService(input)
+
+export const Policies = anything<Scenario["policy"]>(
+  "a policy, its options or its service, or a list of 1 to 10 of those",
+  (input) => (Array.isArray(input) ? input.length > 0 && input.length <= 10 && input.every(isPolicy) : isPolicy(input))
+)
 
 export const ScenarioSchema = Struct({
-  policy: anything("a policy, its options or its service, or a list of 1 to 10 of those", (input) =>
-    Array.isArray(input) ? input.length > 0 && input.length <= 10 && input.every(isPolicy) : isPolicy(input)
-  ),
+  policy: Policies,
   name: optional(Name),
   duration: FinitePositiveDuration,
   traffic: Struct({
@@ -161,6 +168,7 @@ export const ScenarioSchema = Struct({
       (input) => Array.isArray(input) && input.length > 0 && input.length <= MOST_REPLICAS
     )
   ),
+  services: optional(Unknown),
   balancing: withDefault(word("balancer", "roundRobin"), "balancer"),
   phases: Phases,
   seed: withDefault(Seed, 1),

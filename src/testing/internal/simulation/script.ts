@@ -27,6 +27,8 @@ export interface Script extends Pick<ScenarioConfig, "balancing" | "duration" | 
   /** Empty if the dependency is one server. */
   readonly replicas: ReadonlyArray<ReplicaScript>
   readonly phases: ReadonlyArray<Span>
+  /** The phases that change a server. */
+  readonly faults: ReadonlyArray<Span>
   readonly incidents: ReadonlyArray<Span>
 }
 
@@ -56,7 +58,10 @@ export const scriptOf = (
   kinds: ReadonlyArray<KindConfig>
 ): Script => {
   const { balancing, dependency, duration, interval, seed, traffic } = conditions
-  const steps = [...phases, ...replicas.flatMap((replica) => replica.phases)].map(stepOf)
+  const steps = [
+    ...phases.map(stepOf),
+    ...replicas.flatMap(({ name, phases }) => phases.map((phase) => ({ ...stepOf(phase), where: name })))
+  ]
   const faults = steps.filter(({ changes }) => Object.keys(changes).length > 0)
   return {
     balancing,
@@ -76,6 +81,7 @@ export const scriptOf = (
       ])
     })),
     phases: steps.filter(({ name }) => name !== ""),
+    faults,
     incidents: faults.length > 0 ? faults : steps.filter(({ rate }) => rate !== undefined)
   }
 }

@@ -15,18 +15,21 @@ import {
 } from "./options.ts"
 import { callsIn, type Script, scriptOf } from "./script.ts"
 
-const invalid = (problems: ReadonlyArray<Problem>): Effect.Effect<never, ScenarioError> => {
-  const lines = problems.map(({ path, message }) => `${path.join(".") || "scenario"}: ${message}`)
+export const invalid = (
+  problems: ReadonlyArray<Problem>,
+  within: ReadonlyArray<string> = []
+): Effect.Effect<never, ScenarioError> => {
+  const lines = problems.map(({ path, message }) => `${[...within, ...path].join(".") || "scenario"}: ${message}`)
   return Effect.fail(new ScenarioError({ reason: "invalid", message: ["Invalid scenario:", ...lines].join("\n  ") }))
 }
 
-type Decoded<T> = Result.Result<T, ReadonlyArray<Problem>>
+export type Decoded<T> = Result.Result<T, ReadonlyArray<Problem>>
 
-const problemsIn = (decoded: Decoded<unknown>): ReadonlyArray<Problem> =>
+export const problemsIn = (decoded: Decoded<unknown>): ReadonlyArray<Problem> =>
   Result.isFailure(decoded) ? decoded.failure : []
 
 /** Every item of the list at `key`, or the problems of them all. */
-const allOf = <T>(key: string, items: ReadonlyArray<Decoded<T>>): Decoded<ReadonlyArray<T>> => {
+export const allOf = <T>(key: string, items: ReadonlyArray<Decoded<T>>): Decoded<ReadonlyArray<T>> => {
   const problems = items.flatMap((item, index) =>
     problemsIn(item).map(({ path, message }) => ({ path: [key, String(index), ...path], message }))
   )
@@ -74,15 +77,18 @@ const decodeReplicas = (inputs: ReadonlyArray<unknown>, duration: number): Decod
 }
 
 /** The scenario's script, unless the scenario is not valid or is too large. Nothing is simulated to find out. */
-export const checkedScript = (scenario: Scenario): Effect.Effect<Script, ScenarioError> => {
+export const checkedScript = (
+  scenario: Scenario,
+  within: ReadonlyArray<string> = []
+): Effect.Effect<Script, ScenarioError> => {
   const decoded = decode(ScenarioSchema, scenario)
-  if (Result.isFailure(decoded)) return invalid(decoded.failure)
+  if (Result.isFailure(decoded)) return invalid(decoded.failure, within)
   const config = decoded.success
   const phases = decodePhases(config.phases, config.duration)
   const replicas = decodeReplicas(config.replicas ?? [], config.duration)
   const kinds = decodeKinds(config.kinds, config.duration)
   if (Result.isFailure(phases) || Result.isFailure(replicas) || Result.isFailure(kinds)) {
-    return invalid([phases, replicas, kinds].flatMap(problemsIn))
+    return invalid([phases, replicas, kinds].flatMap(problemsIn), within)
   }
   const script = scriptOf(config, phases.success, replicas.success, kinds.success)
   const sizes = [

@@ -1,0 +1,114 @@
+/** A caller's real policies, around its requests to a simulated server. */
+import * as Effect from "effect/Effect"
+import * as Random from "effect/Random"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import * as Deadline from "../../../Deadline.ts"
+import type { InvalidOptions } from "../../../Errors.ts"
+import {
+  balancerOf,
+  failureOf,
+  SECTION_KINDS,
+  judgeResponse,
+  makeCore,
+  makePool,
+  millisOf,
+  policyOf,
+  type Runner,
+  type RunOptions,
+  untyped,
+  untypedBalancer
+} from "../../../internal/kit.ts"
+import type { Options } from "../../../Options.ts"
+import { DependencyError } from "../../Scenario.ts"
+import type { KindConfig } from "./options.ts"
+import { BEAT, type Script } from "./script.ts"
+import type { Client } from "./traffic.ts"
+import type { Call, Send, World } from "./World.ts"
+
+export interface NamedOptions {
+  readonly policyName: string
+  readonly options: Options
+}
+
+/** The dependency's own errors are judged as the HTTP client would judge their status. */
+const usual: RunOptions["usual"] = (exit) => {
+  const error = failureOf(exit)
+  if (!(error instanceof DependencyError) || error.status === undefined) return undefined
+  const judgement = judgeResponse(
+    { status: error.status, headers: error.headers ?? {}, request: { method: "GET", headers: {} } },
+    { currentTimeMillisUnsafe: () => 0 }
+  )
+  return { ...judgement, retryAfter: Math.max(judgement.retryAfter, millisOf(error.retryAfter ?? 0)) }
+}
+
+/** A request, or a stream that opens with one. */
+type Work = Call | Stream.Stream<void, unknown>
+type Protected = (kind: KindConfig, said: RunOptions) => Work
+
+const streamOf = (request: Call, streamFor: number): Stream.Stream<void, unknown> => {
+  const beats = Math.ceil(streamFor / BEAT)
+  const rest = Stream.take(Stream.fromEffectRepeat(Effect.sleep(streamFor / beats)), beats)
+  return Stream.concat(Stream.fromEffect(request), rest)
+}
+
+const plain =
+  (send: Send): Protected =>
+  (kind) =>
+    kind.streamFor === undefined ? send(kind) : streamOf(send(kind), kind.streamFor)
+
+const through =
+  (runner: Runner, inner: Protected): Protected =>
+  (kind, said) => {
+    const work = inner(kind, said)
+    return Effect.isEffect(work) ? runner.protect(work, said) : runner.protectStream(work, said)
+  }
+
+/** One instance: the real policies, built afresh, around a request. */
+export const client = Effect.fnUntraced(function* (
+  policies: ReadonlyArray<NamedOptions>,
+  { balancing, replicas, traffic }: Script,
+  world: World
+): Effect.fn.Return<Client, InvalidOptions, Scope.Scope> {
+  const { journal } = world
+  const innermostFirst = policies.toReversed()
+  let outermost = plain(world.sendTo(world.server))
+  if (replicas.length > 0) {
+    outermost =
+      balancing === "roundRobin"
+        ? plain(yield* inTurn([...world.replicas.values()]))
+        : yield* balanced(innermostFirst.shift()!, replicas, world)
+  }
+  for (const { policyName, options } of innermostFirst) {
+    const core = yield* makeCore(policyName, options, { kinds: SECTION_KINDS })
+    yield* journal.watch(core)
+    outermost = through(untyped(policyOf(core)), outermost)
+  }
+  return (kind) => {
+    const { cost = traffic.cost, idempotent = traffic.idempotent, wait = traffic.wait } = kind
+    const work = outermost(kind, { cost, idempotent, usual, wait })
+    const call = Effect.isEffect(work) ? work : Stream.runDrain(work)
+    return traffic.deadline === undefined ? call : Deadline.within(call, traffic.deadline)
+  }
+})
+
+export const inTurn = (servers: ReadonlyArray<Send>): Effect.Effect<Send> =>
+  Effect.map(
+    Random.nextIntBetween(1, servers.length),
+    (turn) => (kind) => Effect.suspend(() => servers[turn++ % servers.length]!(kind))
+  )
+
+const balanced = Effect.fnUntraced(function* (
+  { options, policyName }: NamedOptions,
+  replicas: Script["replicas"],
+  { journal, replicas: servers }: World
+): Effect.fn.Return<Protected, InvalidOptions, Scope.Scope> {
+  const endpoints = replicas.map(({ name, tier, weight }) => ({ endpoint: servers.get(name)!, name, tier, weight }))
+  const pool = yield* makePool<never>(policyName, options, { endpoints, metrics: false })
+  yield* journal.watchPool(pool)
+  const balancer = untypedBalancer<Send>(balancerOf(pool))
+  return (kind, said) =>
+    kind.streamFor === undefined
+      ? balancer.protect((send) => send(kind), said)
+      : balancer.protectStream((send) => streamOf(send(kind), kind.streamFor!), said)
+})

@@ -1,0 +1,70 @@
+/** Builds a graph's services, and has each server make its calls to the others. */
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import type * as Scope from "effect/Scope"
+import type { InvalidOptions } from "../../../../Errors.ts"
+import * as Priority from "../../../../Priority.ts"
+import { seeded } from "../../random.ts"
+import { errorTag, FALLBACK, SUCCESS } from "../../report/Journal.ts"
+import { client } from "../client.ts"
+import type { KindConfig } from "../options.ts"
+import { type Send, World } from "../World.ts"
+import type { Edge, Graph, Node } from "./graph.ts"
+import { behindIngress, failureFor } from "./ingress.ts"
+
+type Building<A> = Effect.fn.Return<A, InvalidOptions, Scope.Scope>
+
+interface Site extends Node {
+  readonly world: World
+}
+
+export const connect = Effect.fnUntraced(function* ([dependency, ...services]: Graph, main: World): Building<void> {
+  const sites = new Map<string, Site>([[dependency.name, { ...dependency, world: main }]])
+  for (const service of services) {
+    const world = new World(service.script, main.time)
+    main.journal.services.set(service.name, world.journal)
+    sites.set(service.name, { ...service, world })
+  }
+
+  for (const { calls, ingress, name, world } of sites.values()) {
+    if (calls.length === 0 && ingress === undefined) continue
+    for (const [index, server] of world.servers.entries()) {
+      const sends = yield* Effect.forEach(calls, (edge, call) =>
+        caller(edge, sites.get(edge.service)!, `call ${call} of server ${index} of ${name}`)
+      )
+      // A defect is noted here, since the request's caller may have gone.
+      const callAll: Send = (kind) =>
+        Effect.forEach(sends, (send) => send(kind), { discard: true }).pipe(
+          Effect.tapCauseIf(Cause.hasDies, (cause) =>
+            Effect.sync(() => (main.defect ??= Exit.die(Cause.squash(cause))))
+          )
+        )
+      const plain: Send = (kind) =>
+        server.handle(kind, () => world.fork(Effect.mapError(callAll(kind), () => failureFor(undefined))))
+      const handle = ingress ? yield* behindIngress(ingress, world, server, callAll) : plain
+      const arrive = Effect.sync(() => world.journal.sent.add(world.time.now, 1))
+      world.handlers.set(server, (kind) => Effect.andThen(arrive, handle(kind)))
+    }
+  }
+})
+
+/** One server's calls to one service. They are noted in that service's journal. */
+const caller = Effect.fnUntraced(function* (edge: Edge, { script, world }: Site, id: string): Building<Send> {
+  const { fallback, idempotent, percent, policies } = edge
+  const { journal } = world
+  const send = yield* client(policies, script, world)
+  const random = yield* seeded(script.seed, id)
+  return ({ name }) => {
+    // What a kind says of its latency and its errors is about the dependency alone.
+    const kind: KindConfig = { name, idempotent, batch: 1, from: 0, until: Infinity }
+    return Effect.flatMap(Priority.current, (level) => {
+      if (random() * 100 >= percent) return Effect.void
+      const call = journal.begin(level, name)
+      const end = (exit: Exit.Exit<void, unknown>): void =>
+        journal.end(call, Exit.isSuccess(exit) ? SUCCESS : fallback && Exit.hasFails(exit) ? FALLBACK : errorTag(exit))
+      const noted = Effect.onExit(send(kind), (exit) => Effect.sync(() => end(exit)))
+      return fallback ? Effect.catch(noted, () => Effect.void) : noted
+    })
+  }
+})
