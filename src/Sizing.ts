@@ -146,7 +146,7 @@ const warningsFor = ({ config, fleet, reporter }: Core, p99: number): ReadonlyAr
   const { attempts, calls, refusals, timeouts } = reporter.totals
   const refused = refusals.BulkheadFull + refusals.CircuitOpen + refusals.RateLimited
   const timedOut = Object.values(timeouts).reduce((a, b) => a + b)
-  const limit = Math.min(config.timeout.duration, config.deadline)
+  const limit = config.observeOnly ? Infinity : Math.min(config.timeout.duration, config.deadline)
   const warnings: Array<string> = []
   if (fleet?.connected === false) {
     warnings.push("The fleet is out of reach, so the other instances' traffic is a guess or out of date.")

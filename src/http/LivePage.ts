@@ -32,6 +32,8 @@ export interface Options<Policies = ReadonlyArray<Source<unknown>>> {
   readonly path?: `/${string}` | undefined
   /** Tells this instance from the others. Default: `"Resilience"`. */
   readonly title?: string | undefined
+  /** Records each policy's traffic, for `GET <path>/recording?policy=NAME`. Default: false. */
+  readonly record?: boolean | undefined
   /** The step of the charts, which have 60. At least 100 ms. Default: 5 s. */
   readonly interval?: Duration.Input | undefined
 }
@@ -100,8 +102,9 @@ export type Needs<Policies extends ReadonlyArray<unknown>> = Effect.Services<
 >
 
 /**
- * Serves the page at `path`, with `GET state`, `POST force` and `POST reset` under it. They have their own guard and
- * pass by all route middleware, so they answer even when `Ingress` is full. Bad options are a defect, an `InvalidOptions`.
+ * Serves the page at `path`, with `GET state`, `GET recording`, `GET advice`, `POST force` and `POST reset` under it.
+ * They have their own guard and pass by all route middleware, so they answer even when `Ingress` is full. Bad options
+ * are a defect, an `InvalidOptions`.
  *
  * @example
  * ```ts

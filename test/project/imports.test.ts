@@ -15,6 +15,7 @@ const MAY_IMPORT: Record<string, ReadonlyArray<string>> = {
   stream: ["runner"],
   waiting: ["runner"],
   observing: ["stream", "waiting"],
+  recording: ["runner", "options"],
   sections: ["runner", "options"],
   config: ["sections"],
   settings: ["config"],

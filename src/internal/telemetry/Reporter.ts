@@ -72,7 +72,7 @@ export class Reporter {
   private watchers: ReadonlyArray<Listener> = []
   private readonly policy: string
   private readonly context: Context.Context<never>
-  private readonly timer: Timer
+  readonly timer: Timer
   private readonly subscribers = new Set<Queue.Queue<Event, Cause.Done>>()
   private closed = false
 

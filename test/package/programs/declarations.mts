@@ -26,6 +26,7 @@ export const modules = [
   { ...Core.Retry },
   { ...Core.Settings },
   { ...Core.Sizing },
+  { ...Core.Traffic },
   { ...Core.TimeLimiter },
   { ...Http.HealthRoutes },
   { ...Http.Ingress },

@@ -2,7 +2,16 @@ import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { InvalidOptions } from "../../../Errors.ts"
-import { callback, converted, decodeOrThrow, duration, leaf, SourceSchema, withDefault } from "../../../internal/kit.ts"
+import {
+  callback,
+  converted,
+  decodeOrThrow,
+  duration,
+  Flag,
+  leaf,
+  SourceSchema,
+  withDefault
+} from "../../../internal/kit.ts"
 import type { Authorize, Guard, Options } from "../../LivePage.ts"
 import { Path } from "../server/path.ts"
 
@@ -28,6 +37,7 @@ const PageSchema = Schema.Struct({
   token: Schema.optional(Token),
   authorize: Schema.optional(callback<Authorize>()),
   path: withDefault(Path, "/resilience"),
+  record: withDefault(Flag, false),
   title: withDefault(Text, "Resilience"),
   interval: withDefault(
     duration("a duration from 100 ms to an hour", (millis) => millis >= 100 && millis <= 3_600_000),

@@ -15,6 +15,7 @@ import { isAllowed, isFromElsewhere } from "./guard.ts"
 import { History, STEPS } from "./History.ts"
 import { decodeOptions, invalid, type PageConfig } from "./options.ts"
 import { type Action, carryOut } from "./orders.ts"
+import { recordings } from "./recordings.ts"
 
 type Answer = Effect.Effect<HttpServerResponse.HttpServerResponse>
 
@@ -42,6 +43,7 @@ export const addRoutes = Effect.fnUntraced(function* (
   if (twin)
     throw invalid("policies", `two policies are named ${show(twin.name)}, so an order could reach the wrong one`)
   const state = yield* follow(policies, config)
+  const { advice, recording } = yield* recordings(policies, config.record, headers)
   const context = yield* Effect.context<never>()
 
   const guarded = (access: Access, answer: (request: HttpServerRequest) => Answer) =>
@@ -71,6 +73,8 @@ export const addRoutes = Effect.fnUntraced(function* (
     ),
     // An open page asks every two seconds.
     HttpRouter.route("GET", under("state"), HttpMiddleware.withLoggerDisabled(read)),
+    HttpRouter.route("GET", under("recording"), guarded("read", recording)),
+    HttpRouter.route("GET", under("advice"), guarded("read", advice)),
     HttpRouter.route("POST", under("force"), order("force")),
     HttpRouter.route("POST", under("reset"), order("reset"))
   ])
