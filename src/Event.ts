@@ -1,6 +1,7 @@
 /** What a policy decides, as its `events` stream tells it. */
 import type * as Duration from "effect/Duration"
 import type { Refusal, Timeout } from "./Errors.ts"
+import type { Finding } from "./Health.ts"
 import type { CircuitState, RecentCalls, Setting } from "./Snapshot.ts"
 
 /**
@@ -46,6 +47,8 @@ export interface SettingChange {
 export type Decision =
   | ({ readonly _tag: "StateChanged" } & Transition)
   | ({ readonly _tag: "Failing" | "Recovered" } & RecentCalls)
+  /** The beginning or the end of a finding that goes by a share of the calls, other than `callsFailing`. */
+  | { readonly _tag: "Found" | "Cleared"; readonly reason: Finding["reason"]; readonly message: string }
   | {
       readonly _tag: "Forced"
       readonly state: "Open" | "Closed"

@@ -15,6 +15,13 @@ import type { Snapshot, Source } from "./Policy.ts"
 /** A degraded instance is ready too. */
 export type Status = "ready" | "degraded" | "unready"
 
+/**
+ * - `"critical"`: callers are being hurt.
+ * - `"warning"`: something is wrong, but retries, other endpoints or a limit are containing it.
+ * - `"notice"`: nobody need act, as for an operator's order, or for what a policy that only observes would have done.
+ */
+export type Severity = "critical" | "warning" | "notice"
+
 /** One reason why the status is not `"ready"`. */
 export interface Finding {
   readonly status: "degraded" | "unready"
@@ -23,6 +30,13 @@ export interface Finding {
     | "circuitHalfOpen"
     | "circuitForced"
     | "callsFailing"
+    | "callsCutOff"
+    | "callsUnauthorized"
+    | "callsRejected"
+    | "callsRefused"
+    | "attemptsFailing"
+    | "requestsShed"
+    | "wouldAct"
     | "bulkheadFull"
     | "endpointsResting"
     | "noEndpoints"
@@ -33,8 +47,11 @@ export interface Finding {
     | "tooManySaturatedBulkheads"
     | "checkFailed"
     | "draining"
+  readonly severity: Severity
   /** The policy or check that it is about. */
   readonly name?: string
+  /** The key or endpoint, if it is about one. A policy names 20 at most, and counts the rest. */
+  readonly key?: string
   readonly message: string
 }
 

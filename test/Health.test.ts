@@ -1,7 +1,8 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Cause, Effect, Fiber, Layer } from "effect"
 import { Bulkhead, CircuitBreaker, Health, KeyedPolicy, Policy, RateLimiter } from "../src/index.ts"
-import type { PoolState } from "../src/node/WorkerBulkhead.ts"
+import { coreOf } from "../src/internal/policy/handle.ts"
+import { troublesIn } from "../src/internal/telemetry/findings.ts"
 import { TestPolicy } from "../src/testing/index.ts"
 import { advance, logsOf, start, timed } from "./support.ts"
 
@@ -43,37 +44,22 @@ describe("dependencies", () => {
 
   it.effect("read degraded while their shared state is out of reach", () =>
     Effect.gen(function* () {
-      let connected = false
-      const policy = altered(yield* CircuitBreaker.make("a", {}), () => ({ fleet: { connected, instances: 3 } }))
+      const state = { connected: false, instances: 3 }
+      const policy = yield* CircuitBreaker.make("a", {})
+      coreOf(policy)!.joinFleet({ state })
       const health = yield* Health.make({ unreadyWhenOpen: [policy] })
       expect(yield* reasonsOf(health)).toEqual(["degraded: fleetDisconnected"])
-      connected = true
+      state.connected = true
       expect(yield* statusOf(health)).toBe("ready")
     })
   )
 
-  it.effect("read degraded while a worker pool cannot load its module", () =>
-    Effect.gen(function* () {
-      let state: Partial<Policy.Snapshot & PoolState> = { loadFailure: "Cannot find module" }
-      const pool = altered(yield* Bulkhead.make("pool", { maxConcurrent: 1 }), () => state)
-      const health = yield* Health.make({ policies: [pool] })
-      expect((yield* health.report).findings).toEqual([
-        { status: "degraded", reason: "workerLoadFailed", name: "pool", message: "Cannot find module" }
-      ])
-      state = {}
-      expect(yield* statusOf(health)).toBe("ready")
-    })
-  )
-
-  it.effect("are not full while idle with no share of a fleet's slots", () =>
-    Effect.gen(function* () {
-      const noShare = altered(yield* filled("a", 1000), ({ bulkhead }) => ({ bulkhead: { ...bulkhead!, limit: 0 } }))
-      const health = yield* Health.make({ policies: [noShare] })
-      expect(yield* reasonsOf(health)).toEqual(["degraded: bulkheadFull"])
-      yield* advance(1000)
-      expect(yield* statusOf(health)).toBe("ready")
-    })
-  )
+  it("are not full while idle with no share of a fleet's slots", () => {
+    const withRunning = (running: number) =>
+      troublesIn({ inFlight: running, bulkhead: { limit: 0, running, maxConcurrent: 5, queued: 0, maxQueue: 0 } })
+    expect(withRunning(1)).toMatchObject([{ reason: "bulkheadFull" }])
+    expect(withRunning(0)).toEqual([])
+  })
 
   it.effect("named in `unreadyWhenOpen` cost readiness until the open period ends, with no traffic", () =>
     Effect.gen(function* () {
@@ -94,6 +80,7 @@ describe("dependencies", () => {
       expect((yield* health.report).findings.at(-1)).toEqual({
         status: "unready",
         reason: "tooManyOpenCircuits",
+        severity: "critical",
         message: '2 against a ceiling of 1: "a", "b"'
       })
       yield* advance(5000)
@@ -146,8 +133,8 @@ describe("dependencies", () => {
       yield* Effect.ignore(hosts.protect("b", Effect.fail("down")))
       yield* start(hosts.protect("c", Effect.never))
       expect((yield* health.report).findings).toMatchObject([
-        { status: "degraded", message: "1 of 3 keys have an open circuit" },
-        { status: "degraded", message: "1 of 3 keys have every slot taken" }
+        { status: "degraded", key: "b", reason: "circuitOpen" },
+        { status: "degraded", key: "c", reason: "bulkheadFull" }
       ])
     })
   )
@@ -160,7 +147,7 @@ describe("dependencies", () => {
         yield* start(tenants.protect("greedy", Effect.never))
         yield* advance(500)
       }
-      expect(yield* reasonsOf(health)).toEqual(["degraded: bulkheadFull"])
+      expect(yield* reasonsOf(health)).toEqual(["degraded: bulkheadFull", "degraded: callsRefused"])
     })
   )
 
@@ -199,7 +186,7 @@ describe("the ingress policy", () => {
 
   it.effect.each([
     { offered: 20, status: "ready" },
-    { offered: 21, status: "ready" },
+    { offered: 21, status: "degraded" },
     { offered: 25, status: "unready" }
   ])("reads $status when $offered requests keep meeting room for 20 between its readings", ({ offered, status }) =>
     Effect.gen(function* () {

@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import { CurrentDoor, decodeOrThrow, FinitePositiveDuration, Flag, withDefault } from "../internal/kit.ts"
+import { CurrentDoor, decodeOrThrow, FinitePositiveDuration, Flag, watchingDoor, withDefault } from "../internal/kit.ts"
 import { nodeLoop } from "./internal/shedding/Loop.ts"
 import { loopDoor } from "./internal/shedding/LoopDoor.ts"
 
@@ -69,7 +69,7 @@ export const layer = (options: Options = {}): Layer.Layer<EventLoop> =>
     Effect.gen(function* () {
       const { maxDelay, shed, window } = decodeOrThrow("EventLoop", OptionsSchema, options)
       const services = Context.make(EventLoop, yield* measure(window, Duration.millis(maxDelay)))
-      return shed ? Context.add(services, CurrentDoor, loopDoor()) : services
+      return shed ? Context.add(services, CurrentDoor, yield* watchingDoor(loopDoor())) : services
     })
   )
 

@@ -441,7 +441,7 @@ describe("as a service", () => {
       const monitor = yield* Health.make({ policies: [Search] })
       const { work } = replicas({ b: down })
       yield* traffic(Effect.provideService(Search.protect(work), Search, search), 1000)
-      expect((yield* monitor.report).findings).toMatchObject([{ message: "1 of 3 endpoints are resting" }])
+      expect((yield* monitor.report).findings).toMatchObject([{ key: "b", reason: "endpointsResting" }])
       yield* search.reconfigure({ bulkhead: { maxConcurrent: 4 } })
       yield* search.setEndpoints(["a", "d"])
       expect((yield* search.snapshot).endpoints.map(({ bulkhead }) => bulkhead.limit)).toEqual([4, 4])

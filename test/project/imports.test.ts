@@ -22,7 +22,7 @@ const MAY_IMPORT: Record<string, ReadonlyArray<string>> = {
   policy: ["config", "observing", "settings", "keyed/Members.ts", "balancer/Pool.ts"],
   keyed: ["policy"],
   balancer: ["policy"],
-  health: ["options", "telemetry/log.ts", "policy/handle.ts"]
+  health: ["options", "telemetry", "policy/handle.ts"]
 }
 
 const KIT = "internal/kit.ts"

@@ -5,6 +5,7 @@ import type { Gate } from "../runner/Gate.ts"
 import { RateGate } from "../sections/rateLimit/RateGate.ts"
 import { Member } from "./machines/Member.ts"
 import type { GaugeDefinition, Metered } from "../telemetry/metrics/series.ts"
+import type { Trouble } from "../telemetry/Symptoms.ts"
 import type { Core } from "../policy/Core.ts"
 
 /** One replica: the user's value, its record, and a core that holds its breaker, rate limit and bulkhead. */
@@ -57,6 +58,15 @@ export class Endpoint extends Member {
       failurePercent: 100 * this.failureRate,
       ...Object.fromEntries(core.gateKinds.map((kind) => [kind.section, core.stateOf(kind)]))
     }
+  }
+
+  troubles(): Array<Trouble> {
+    const { core, name: key, restsFor } = this
+    const troubles = core.troubles()
+    if (restsFor !== undefined) {
+      troubles.unshift({ reason: "endpointsResting", severity: "warning", message: `resting, for its ${restsFor}` })
+    }
+    return troubles.map((trouble) => ({ ...trouble, key }))
   }
 
   /** Its source of metrics. With no gauges, it still counts towards the balancer's totals. */

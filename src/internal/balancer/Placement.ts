@@ -110,8 +110,9 @@ export class Placement implements Applicant, Sent {
 
   score(score: Score, now: number): void {
     const { permits } = this
-    const { durations, gates } = this.endpoint!
+    const { core, durations, gates } = this.endpoint!
     if (score.stage !== "closed") durations.record(score.latency, now)
+    if (score.stage !== "opened") core.reporter.countAttempt(score)
     for (let index = 0; index < permits.length; index++) gates[index]!.score?.(permits[index], this, score, now)
   }
 

@@ -10,8 +10,11 @@ import { SECTION_KINDS } from "../sections/all.ts"
 import { Rotation } from "./machines/Rotation.ts"
 import type { Identity } from "../model/refusals.ts"
 import { contextForKey } from "../telemetry/keyContext.ts"
+import { spared, summarize, worstFirst } from "../telemetry/findings.ts"
+import { registerFindings } from "../telemetry/metrics/findings.ts"
 import { registerMetrics } from "../telemetry/metrics/register.ts"
 import { addTotals, noTotals, type Reporter } from "../telemetry/Reporter.ts"
+import type { Trouble } from "../telemetry/Symptoms.ts"
 import { awaitLingering } from "../policy/closing.ts"
 import { Core, type Surroundings } from "../policy/Core.ts"
 import { Endpoint } from "./Endpoint.ts"
@@ -34,6 +37,7 @@ export class Pool implements EndpointHost {
   private readonly context: Context.Context<never>
   private readonly hasGauges: boolean
   private readonly removeOwnMetrics: () => void
+  private readonly removeFindings: () => void
   private readonly removeMetrics = new Map<Endpoint, () => void>()
   /** Of every endpoint that there has been. */
   private readonly transitions = noTotals().transitions
@@ -48,6 +52,7 @@ export class Pool implements EndpointHost {
     const essentials = () => whileObserving(this, this.gate)
     this.calls = new Core(name, config, { context, identity, kinds: REPEATS, lastGate: this.gate, essentials })
     this.removeOwnMetrics = registerMetrics(this.calls, context, undefined)
+    this.removeFindings = registerFindings(name, context, () => this.troubles())
   }
 
   get config(): Config {
@@ -109,12 +114,33 @@ export class Pool implements EndpointHost {
     return { ...whole, queued: this.gate.queue.size, endpoints: this.endpoints().map((each) => each.snapshot(now)) }
   }
 
+  troubles(): Array<Trouble> {
+    const { size } = this
+    const ofParts = this.endpoints().map((endpoint) => endpoint.troubles())
+    const troubles = [...this.calls.troubles(), ...summarize(ofParts.flat().map(spared), `${size} endpoints`)]
+    if (size === 0) return [{ reason: "noEndpoints", severity: "critical", message: "the list of endpoints is empty" }]
+    // Some may be out by order, but that alone is no alarm.
+    const open = ofParts.flat().filter(({ reason }) => reason === "circuitOpen")
+    if (open.length < size) return troubles
+    const { severity } = open.sort(worstFirst)[0]!
+    return [{ reason: "circuitOpen", severity, message: `all ${size} endpoints have an open circuit` }, ...troubles]
+  }
+
+  troublesOf(name: string): Array<Trouble> {
+    return this.find(name)?.troubles().map(spared) ?? []
+  }
+
+  troublesOfParts(): Array<Trouble> {
+    return [...this.byName.keys()].flatMap((name) => this.troublesOf(name))
+  }
+
   /** Calls that come later are still protected, but leave no series behind. */
   close(): Effect.Effect<void> {
     return Effect.map(awaitLingering(this.name, [this.reporter]), () => {
       this.isClosed = true
       for (const remove of this.removeMetrics.values()) remove()
       this.removeOwnMetrics()
+      this.removeFindings()
       this.reporter.close()
       this.calls.timer.stopIfIdle()
     })

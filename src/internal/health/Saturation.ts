@@ -1,13 +1,10 @@
 import type { Snapshot } from "../../Snapshot.ts"
+import { isFull } from "../telemetry/findings.ts"
 
 /** How many readings in a row make saturation sustained. */
 export const READINGS = 10
 
 const LEAST_SHED_SHARE = 0.1
-
-/** A fleet may leave an idle instance no slots, and 0 of 0 is not full. */
-export const isFull = ({ bulkhead }: Snapshot): boolean =>
-  bulkhead !== undefined && bulkhead.running >= Math.max(1, bulkhead.limit)
 
 /**
  * Follows one policy through evenly spaced readings. Without a queue, even a badly overloaded bulkhead often has a

@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import type { Check, Finding } from "../../Health.ts"
+import { unready } from "./findings.ts"
 
 const LONGEST_MESSAGE = 200
 
@@ -19,7 +20,7 @@ export const boundedCheck = (
   context: Context.Context<never>
 ): Effect.Effect<ReadonlyArray<Finding>> => {
   const failed = (message: string): ReadonlyArray<Finding> => [
-    { status: "unready", reason: "checkFailed", name, message: message.slice(0, LONGEST_MESSAGE) }
+    unready("checkFailed", message.slice(0, LONGEST_MESSAGE), name)
   ]
   const inTime = Effect.timeoutOrElse({
     duration: limit,

@@ -7,9 +7,10 @@ import type { Any, Snapshot, Source } from "../../Policy.ts"
 import { resolve } from "../model/source.ts"
 import { coreOf } from "../policy/handle.ts"
 import { boundedCheck } from "./check.ts"
-import { isOpenHere, overCeiling, policyFindings, statusOf } from "./findings.ts"
+import { findingsOf, isOpenHere, overCeiling, statusOf, unready } from "./findings.ts"
 import { decodeOptions } from "./options.ts"
 import { READINGS, Saturation } from "./Saturation.ts"
+import { instanceFindings } from "./shedding.ts"
 
 /** The requirements of the policy services and the checks are stated by `Health.make`. */
 export const makeMonitor = Effect.fnUntraced(function* (
@@ -41,16 +42,22 @@ export const makeMonitor = Effect.fnUntraced(function* (
     const snapshots = yield* Effect.forEach(policies, (policy) => policy.snapshot)
     const open = snapshots.filter((snapshot, index) => policies[index] !== ingress && isOpenHere(snapshot))
     const findings: Array<Finding> = [
-      ...snapshots.flatMap((snapshot, index) => policyFindings(snapshot, local.includes(policies[index]!))),
+      ...instanceFindings(),
+      ...policies.flatMap((policy, index) => {
+        const costsReadiness = local.includes(policy) && isOpenHere(snapshots[index]!)
+        return findingsOf(policy).map((finding) =>
+          costsReadiness && finding.reason === "circuitOpen" ? { ...finding, status: "unready" as const } : finding
+        )
+      }),
       ...overCeiling("tooManyOpenCircuits", open, maxOpenCircuits),
       ...overCeiling("tooManySaturatedBulkheads", dependencies.filter(saturated), maxSaturatedBulkheads),
       ...failedChecks.flat()
     ]
     if (ingress !== undefined && saturated(ingress)) {
       const message = `saturated for ${Duration.format(Duration.millis(saturatedFor))} or more`
-      findings.push({ status: "unready", reason: "ingressSaturated", name: ingress.name, message })
+      findings.push(unready("ingressSaturated", message, ingress.name))
     }
-    if (isDraining(monitor)) findings.push({ status: "unready", reason: "draining", message: "shutting down" })
+    if (isDraining(monitor)) findings.push(unready("draining", "shutting down"))
     const report: Report = { status: statusOf(findings), findings, policies: snapshots }
     if (wasReady === (report.status === "unready")) {
       wasReady = !wasReady

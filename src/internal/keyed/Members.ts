@@ -21,6 +21,9 @@ import { Flag, integer, PositiveDuration, withDefault } from "../options/schema.
 import { contextForKey } from "../telemetry/keyContext.ts"
 import { registerMetrics } from "../telemetry/metrics/register.ts"
 import { addTotals, noTotals, Reporter } from "../telemetry/Reporter.ts"
+import { spared, summarize } from "../telemetry/findings.ts"
+import { registerFindings } from "../telemetry/metrics/findings.ts"
+import type { Trouble } from "../telemetry/Symptoms.ts"
 import { SHORTEST_WAIT, Timer } from "../time/Timer.ts"
 import { awaitLingering } from "../policy/closing.ts"
 import { Core, type Surroundings } from "../policy/Core.ts"
@@ -52,6 +55,7 @@ export class Members implements LobbyHost {
   private readonly table: KeyTable<Member>
   private readonly lobby = new Lobby(this)
   private readonly timer: Timer
+  private readonly removeFindings: () => void
   private readonly context: Context.Context<never>
   private readonly evictedTotals = noTotals()
   private readonly labelsKeys: boolean
@@ -65,6 +69,7 @@ export class Members implements LobbyHost {
     this.context = context
     this.labelsKeys = keys.metrics
     this.timer = Timer.of(context)
+    this.removeFindings = registerFindings(name, context, () => this.troubles())
     this.reporter = new Reporter(name, context, this.timer)
     this.removeMetrics = registerMetrics({ name, reporter: this.reporter, sections: [] }, context, undefined)
     this.table = new KeyTable<Member>(keys.capacity, keys.idleAfter, {
@@ -139,7 +144,7 @@ export class Members implements LobbyHost {
   placeToObserve(key: string, waits: boolean | undefined): Place {
     const { identity, name, reporter, timer } = this
     const pinned = this.pin(key)
-    if (pinned === undefined && waits !== true) reporter.totals.wouldRefuse.BulkheadFull++
+    if (pinned === undefined && waits !== true) reporter.countWould(bulkheadFull(name, 0, "tooManyKeys"))
     const plan = liftedPlan(this.current, constVoid)
     return pinned ?? { host: { name, identity, plan, reporter, sqlAilment: undefined, timer } }
   }
@@ -180,6 +185,20 @@ export class Members implements LobbyHost {
     }
   }
 
+  troubles(): Array<Trouble> {
+    return [...this.reporter.symptoms.troubles(), ...summarize(this.troublesOfParts(), "the keys")]
+  }
+
+  /** A key that is over its own limit is what the limit is there for, so that is only a warning. */
+  troublesOf(key: string, core = this.find(key)): Array<Trouble> {
+    const troubles = core?.troubles() ?? []
+    return troubles.map((trouble) => ({ ...(trouble.reason === "callsRefused" ? spared(trouble) : trouble), key }))
+  }
+
+  troublesOfParts(): Array<Trouble> {
+    return [...this.byKey()].flatMap(([key, core]) => this.troublesOf(key, core))
+  }
+
   /** Calls that come later are still protected, but leave no series behind. */
   close(): Effect.Effect<void> {
     const reporters = this.cores().map(({ reporter }) => reporter)
@@ -187,6 +206,7 @@ export class Members implements LobbyHost {
       this.isClosed = true
       for (const { value } of this.table.entries.values()) value.removeMetrics()
       this.removeMetrics()
+      this.removeFindings()
       this.reporter.close()
       this.timer.stopIfIdle()
     })

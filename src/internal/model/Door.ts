@@ -13,14 +13,3 @@ export interface Door {
 export const CurrentDoor = Context.Reference<Door | undefined>("effect-resilience/Door", {
   defaultValue: () => undefined
 })
-
-/** Running totals of the requests that came to the door, and of those among them that were shed. */
-export interface DoorTally {
-  arrived: number
-  shed: number
-}
-
-/** A process has one event loop, so by default it has one tally, however its layers are put together. */
-export const CurrentDoorTally = Context.Reference<DoorTally>("effect-resilience/DoorTally", {
-  defaultValue: () => ({ arrived: 0, shed: 0 })
-})

@@ -78,8 +78,7 @@ export class Observer implements Gate<Stay> {
     this.shadowHost = { identity, name, plan, reporter: quiet, sqlAilment: undefined, timer }
     this.shadowLine = new LineGate(this.shadowHost, essentials.shadowGate)
     quiet.listen((decision) => {
-      if (decision._tag === "Refused") reporter.totals.wouldRefuse[decision.error._tag]++
-      if (decision._tag === "TimedOut") reporter.totals.wouldTimeOut[decision.error.phase]++
+      if (decision._tag === "Refused" || decision._tag === "TimedOut") reporter.countWould(decision.error)
     })
   }
 

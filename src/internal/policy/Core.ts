@@ -3,7 +3,7 @@ import type * as Fiber from "effect/Fiber"
 import type * as Tracer from "effect/Tracer"
 import type { Decision } from "../../Event.ts"
 import type { SectionName } from "../../Options.ts"
-import type { CircuitState, FleetState, Snapshot } from "../../Snapshot.ts"
+import type { CircuitState, FleetState, SectionStates, Snapshot } from "../../Snapshot.ts"
 import type { Config } from "../config/Config.ts"
 import { changesBetween, settingsOf } from "../config/inForce.ts"
 import { sectionsOf } from "../config/sections.ts"
@@ -16,8 +16,10 @@ import type { Plan } from "../runner/Plan.ts"
 import { type Draft, isGateKind, type RepeatSection, type SectionHost, type SectionKind } from "../runner/Section.ts"
 import type { Host, Place, Target } from "../runner/Target.ts"
 import type { BreakerGate } from "../sections/circuitBreaker/BreakerGate.ts"
+import { troublesIn } from "../telemetry/findings.ts"
 import type { Metered } from "../telemetry/metrics/series.ts"
 import { Reporter } from "../telemetry/Reporter.ts"
+import type { Trouble } from "../telemetry/Symptoms.ts"
 import { Timer } from "../time/Timer.ts"
 import { LineGate } from "../waiting/LineGate.ts"
 
@@ -36,6 +38,8 @@ export interface CoreOptions extends Surroundings {
   readonly lastGate?: Gate | undefined
   /** For a kind of policy whose calls need more than an open circuit's order while it only observes. */
   readonly essentials?: ((core: Core) => Essentials) | undefined
+  /** For a kind of policy that has findings of its own. */
+  readonly troubles?: (() => ReadonlyArray<Trouble>) | undefined
   /** Applied to every config, for a kind of policy with defaults of its own. */
   readonly adjust?: ((config: Config) => Config) | undefined
 }
@@ -150,9 +154,17 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
       settings: settingsOf(this.current),
       ...(this.current.observeOnly && { observeOnly: true }),
       ...(fleet && { fleet: { ...fleet } }),
-      ...Object.fromEntries(this.gateKinds.map((kind) => [kind.section, this.stateOf(kind)])),
+      ...this.gateStates(),
       ...(budget && { retry: { budget: budget.available(this.timer.now()) } })
     }
+  }
+
+  /** What is wrong with it now. */
+  troubles(): Array<Trouble> {
+    const { current, fleet, reporter } = this
+    const policy = { inFlight: reporter.inFlight, ...(fleet && { fleet }), ...this.gateStates() }
+    const ofGates = troublesIn(current.observeOnly ? { ...policy, observeOnly: true } : policy)
+    return [...ofGates, ...reporter.symptoms.troubles(), ...(this.options.troubles?.() ?? [])]
   }
 
   /** For how much longer a fresh policy would let through more than this one. */
@@ -177,6 +189,10 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
 
   circuitMoved(to: CircuitState, now: number): void {
     for (const gate of this.sectionGates) gate.circuitMoved?.(to, now)
+  }
+
+  private gateStates(): Partial<SectionStates> {
+    return Object.fromEntries(this.gateKinds.map((kind) => [kind.section, this.stateOf(kind)]))
   }
 
   private planFor(config: Config): Plan {

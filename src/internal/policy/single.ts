@@ -14,6 +14,7 @@ import { run } from "../runner/Call.ts"
 import { checkedPromise } from "../runner/promiseBody.ts"
 import type { Target } from "../runner/Target.ts"
 import { protectStream } from "../stream/stream.ts"
+import { registerFindings } from "../telemetry/metrics/findings.ts"
 import { registerMetrics } from "../telemetry/metrics/register.ts"
 import { awaitLingering } from "./closing.ts"
 import { Core, type CoreOptions } from "./Core.ts"
@@ -25,17 +26,22 @@ import { declareService, throughService } from "./service.ts"
 export const makeCore = (
   name: string,
   options: Options,
-  more: Pick<CoreOptions, "adjust" | "essentials" | "kinds" | "lastGate"> & { readonly serviceKey?: string | undefined }
+  more: Pick<CoreOptions, "adjust" | "essentials" | "kinds" | "lastGate" | "troubles"> & {
+    readonly serviceKey?: string | undefined
+  }
 ): Effect.Effect<Core, InvalidOptions, Scope.Scope> =>
   Effect.gen(function* () {
     const config = yield* configure(name, options)
     const context = yield* Effect.context<never>()
     const core = new Core(name, config, { ...more, context, identity: { serviceKey: more.serviceKey } })
     yield* Effect.acquireRelease(
-      Effect.sync(() => registerMetrics(core, context, undefined)),
-      (removeMetrics) =>
+      Effect.sync(() => [
+        registerMetrics(core, context, undefined),
+        registerFindings(name, context, () => core.troubles())
+      ]),
+      (removals) =>
         Effect.map(awaitLingering(name, [core.reporter]), () => {
-          removeMetrics()
+          for (const remove of removals) remove()
           core.reporter.close()
           core.timer.stopIfIdle()
         })

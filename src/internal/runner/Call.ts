@@ -197,7 +197,7 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
     if (this.hasEnded) return
     this.hasEnded = true
     reporter.inFlight--
-    if (outcome !== undefined) reporter.countCall(outcome)
+    if (outcome !== undefined) reporter.countCall(outcome, this.attempt ?? this.best)
   }
 
   attemptStarted(): void {

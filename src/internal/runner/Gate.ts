@@ -64,6 +64,9 @@ export interface Score {
   readonly timeLimit: number
   /** If it failed: what kind of error that was. */
   readonly errorTag?: string | undefined
+  /** The value, element or error that was judged. */
+  readonly answer: unknown
+  readonly enclosing: Enclosing
   /** What its value says that it really cost. */
   readonly actualCost: number | undefined
   /** Reads what its answer said about the provider's quota. */

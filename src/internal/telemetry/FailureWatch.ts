@@ -1,9 +1,6 @@
 import type { RecentCalls } from "../../Snapshot.ts"
+import type { Timer } from "../time/Timer.ts"
 
-/** A share of failures that people notice. It is far below what opens a circuit, so nothing else would tell of it. */
-const FAILING_PERCENT = 10
-/** Lower, so that a share near the threshold does not come and go. */
-const RECOVERED_PERCENT = 5
 /** Fewer failures than this are bad luck. */
 const LEAST_FAILURES = 5
 /** Fewer calls than this cannot show that the trouble is over. */
@@ -12,58 +9,80 @@ const LEAST_CALLS = 20
 const SHORTEST_PERIOD = 10_000
 /** A quiet policy has this long to gather its calls. */
 const LONGEST_PERIOD = 300_000
-
-export type Tally = Omit<RecentCalls, "lastError">
+/** With only good calls for this long, nobody should be woken, even if they are too few to be sure. */
+const CALM = 30_000
 
 /**
- * Notices when a good share of calls keep failing. It counts in periods, the first of which begins with a failure, so
- * that it needs no timer and a successful call need not read the clock.
+ * Notices when a share of calls keep failing in one way. It counts in periods, the first of which begins with a failure,
+ * so that it needs no timer and a successful call need not read the clock.
  */
 export class FailureWatch {
   /** The latest period, for as long as calls are failing. */
-  failing: Tally | undefined = undefined
+  private failing: RecentCalls | undefined = undefined
   private calls = 0
   private failures = 0
   private began: number | undefined = undefined
   private lastFailureAt = -Infinity
-  private readonly now: () => number
-  private readonly onChange: (isFailing: boolean, period: Tally) => void
+  private lastError: string | undefined = undefined
+  private hasSucceededSince = false
+  private readonly percent: number
+  private readonly timer: Pick<Timer, "now">
+  private readonly onChange: (isFailing: boolean, period: RecentCalls) => void
 
-  constructor(now: () => number, onChange: (isFailing: boolean, period: Tally) => void) {
-    this.now = now
+  /** Calls are failing from `percent` until under half of it, so that a share near the threshold does not come and go. */
+  constructor(percent: number, timer: Pick<Timer, "now">, onChange: (isFailing: boolean, period: RecentCalls) => void) {
+    this.percent = percent
+    this.timer = timer
     this.onChange = onChange
   }
 
-  record(failed: boolean): void {
-    if (failed) return this.recordFailure(this.now())
+  get isIdle(): boolean {
+    return this.began === undefined
+  }
+
+  recordSuccess(): void {
     this.calls++
-    if (this.failing !== undefined) this.judge(this.now())
+    this.hasSucceededSince = true
+    if (this.failing !== undefined) this.judge(this.timer.now())
   }
 
-  /** Ends the period, if it has lasted long enough to show something. */
-  judge(now: number): void {
-    const { began, calls, failures } = this
-    if (began === undefined || now - began < SHORTEST_PERIOD) return
-    const wasFailing = this.failing !== undefined
-    const failurePercent = calls === 0 ? 0 : (failures * 100) / calls
-    const isHigh = failurePercent >= (wasFailing ? RECOVERED_PERCENT : FAILING_PERCENT)
-    const isClear = isHigh ? failures >= LEAST_FAILURES : calls >= LEAST_CALLS
-    if (!isClear && now - began < LONGEST_PERIOD) return
-    const isFailing = isHigh && (isClear || wasFailing) && now - this.lastFailureAt < LONGEST_PERIOD
-    const period = { calls, failures, failurePercent, periodMillis: now - began }
-    this.failing = isFailing ? period : undefined
-    this.begin(isFailing ? now : undefined)
-    if (isFailing !== wasFailing) this.onChange(isFailing, period)
-  }
-
-  private recordFailure(now: number): void {
+  recordFailure(error: string | undefined): void {
+    const now = this.timer.now()
     // Failures from long ago must not be taken for part of this one's period.
     if (now - this.lastFailureAt >= LONGEST_PERIOD) this.judge(now)
     if (this.began === undefined) this.begin(now)
     this.calls++
     this.failures++
     this.lastFailureAt = now
+    this.lastError = error
+    this.hasSucceededSince = false
     this.judge(now)
+  }
+
+  /** The latest period, if calls are failing. */
+  current(): RecentCalls | undefined {
+    this.judge(this.timer.now())
+    return this.failing && { ...this.failing, lastError: this.lastError }
+  }
+
+  seemsOver(): boolean {
+    return this.hasSucceededSince && this.timer.now() - this.lastFailureAt >= CALM
+  }
+
+  /** Ends the period, if it has lasted long enough to show something. */
+  private judge(now: number): void {
+    const { began, calls, failures, lastError, percent } = this
+    if (began === undefined || now - began < SHORTEST_PERIOD) return
+    const wasFailing = this.failing !== undefined
+    const failurePercent = calls === 0 ? 0 : (failures * 100) / calls
+    const isHigh = failurePercent >= (wasFailing ? percent / 2 : percent)
+    const isClear = isHigh ? failures >= LEAST_FAILURES : calls >= LEAST_CALLS
+    if (!isClear && now - began < LONGEST_PERIOD) return
+    const isFailing = isHigh && (isClear || wasFailing) && now - this.lastFailureAt < LONGEST_PERIOD
+    const period = { calls, failures, failurePercent, periodMillis: now - began, lastError }
+    this.failing = isFailing ? period : undefined
+    this.begin(isFailing ? now : undefined)
+    if (isFailing !== wasFailing) this.onChange(isFailing, period)
   }
 
   private begin(at: number | undefined): void {

@@ -9,6 +9,7 @@ import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
 import type * as Tracer from "effect/Tracer"
 import type { DeepMutable } from "effect/Types"
+import type { Refusal, Timeout } from "../../Errors.ts"
 import type { Decision, Event } from "../../Event.ts"
 import type { RecentCalls, Outcome, Snapshot, Totals } from "../../Snapshot.ts"
 import { Histogram } from "../collections/Histogram.ts"
@@ -17,8 +18,10 @@ import { describeError } from "../model/errorTag.ts"
 import { NO_TENANT, tenantIn } from "../model/tenant.ts"
 import { failureOf } from "../model/verdict/causes.ts"
 import { isTrouble } from "../model/verdict/Judgement.ts"
-import { FailureWatch } from "./FailureWatch.ts"
+import type { Score } from "../runner/Gate.ts"
+import { causeIn, Diagnosis } from "./Diagnosis.ts"
 import { logOf } from "./log.ts"
+import { type Symptom, Symptoms } from "./Symptoms.ts"
 import { TenantTally } from "./TenantTally.ts"
 import { trace } from "./trace.ts"
 import type { Timer } from "../time/Timer.ts"
@@ -26,6 +29,15 @@ import type { Timer } from "../time/Timer.ts"
 const SUBSCRIBER_BUFFER = 1024
 
 type Listener = (decision: Decision) => void
+
+interface LastAttempt extends Score {
+  readonly call: {
+    readonly attempts: number
+    /** Set once an attempt has failed, and may be tried again. */
+    readonly series: object | undefined
+    readonly options: { readonly isLocal?: boolean | undefined } | undefined
+  }
+}
 
 export const noTotals = (): DeepMutable<Totals> => ({
   calls: { success: 0, failure: 0, ignored: 0, cancelled: 0 },
@@ -63,7 +75,10 @@ export class Reporter {
   unfinished = 0
   /** The tag of the latest error that was the dependency's. */
   lastError: string | undefined = undefined
-  private readonly failureWatch: FailureWatch
+  readonly symptoms: Symptoms = new Symptoms(this)
+  readonly timer: Timer
+  private readonly diagnosis = new Diagnosis()
+  private lastRetried: string | undefined = undefined
   private whole: Reporter | undefined = undefined
   private tenants: TenantTally | undefined = undefined
   private lingeringNow = 0
@@ -72,7 +87,6 @@ export class Reporter {
   private watchers: ReadonlyArray<Listener> = []
   private readonly policy: string
   private readonly context: Context.Context<never>
-  readonly timer: Timer
   private readonly subscribers = new Set<Queue.Queue<Event, Cause.Done>>()
   private closed = false
 
@@ -82,11 +96,6 @@ export class Reporter {
     this.timer = timer
     this.attemptLatency = new Histogram(timer.now())
     this.queueLatency = new Histogram(timer.now())
-    this.failureWatch = new FailureWatch(
-      () => timer.now(),
-      (isFailing, period) =>
-        this.report({ _tag: isFailing ? "Failing" : "Recovered", ...period, lastError: this.lastError }, undefined)
-    )
   }
 
   /** Attempts that were told to stop and are still running. */
@@ -140,12 +149,34 @@ export class Reporter {
     reporter.tenants[what].add(tenant.id)
   }
 
-  /** A call has ended. */
-  countCall(outcome: Outcome): void {
+  /** A call has ended. `last` is the attempt that it ended with, if any had started. */
+  countCall(outcome: Outcome, last: LastAttempt | undefined): void {
     this.totals.calls[outcome]++
-    if (outcome === "cancelled") return
-    this.failureWatch.record(outcome === "failure")
-    this.whole?.failureWatch.record(outcome === "failure")
+    if (outcome === "failure") return this.countSymptom("callsFailing", this.lastError)
+    if (last === undefined) return
+    const { attempts, options, series } = last.call
+    const symptom = this.diagnosis.of(last, options?.isLocal === true)
+    if (symptom !== undefined || outcome !== "cancelled") this.countSymptom(symptom, symptom && causeIn(last))
+    // Its caller never heard of the attempts before the last.
+    for (let hidden = series === undefined ? 0 : attempts - 1; hidden > 0; hidden--) {
+      this.symptoms.add("attemptsFailing", this.lastRetried)
+      this.whole?.symptoms.add("attemptsFailing", this.lastRetried)
+    }
+  }
+
+  /** This is an endpoint's reporter. It has attempts, and their calls are the balancer's. */
+  countAttempt(attempt: Score): void {
+    if (isTrouble(attempt.ending)) return this.symptoms.count("attemptsFailing", attempt.errorTag)
+    const symptom = this.diagnosis.of(attempt, false)
+    if (symptom !== undefined || attempt.ending !== "cancelled")
+      this.symptoms.count(symptom, symptom && causeIn(attempt))
+  }
+
+  /** The policy only observes. If it acted, a call would have met this error. */
+  countWould(error: Refusal | Timeout): void {
+    if (error._tag === "Timeout") this.totals.wouldTimeOut[error.phase]++
+    else this.totals.wouldRefuse[error._tag]++
+    this.symptoms.add("wouldAct", error._tag)
   }
 
   /** An attempt has ended in something other than success. */
@@ -157,9 +188,7 @@ export class Reporter {
 
   /** How calls went lately, if a good share of them are failing. */
   failing(): RecentCalls | undefined {
-    const { failureWatch } = this
-    failureWatch.judge(this.timer.now())
-    return failureWatch.failing && { ...failureWatch.failing, lastError: this.lastError }
+    return this.symptoms.tally("callsFailing")
   }
 
   /** Tells only the subscribers and the watchers. */
@@ -192,6 +221,11 @@ export class Reporter {
     for (const queue of this.subscribers) Queue.endUnsafe(queue)
   }
 
+  private countSymptom(symptom: Symptom | undefined, cause?: string): void {
+    this.symptoms.count(symptom, cause)
+    this.whole?.symptoms.count(symptom, cause)
+  }
+
   private noteError(tag: string | undefined): void {
     this.lastError = tag
     this.whole?.noteError(tag)
@@ -201,6 +235,8 @@ export class Reporter {
     const { totals } = this
     switch (decision._tag) {
       case "Refused":
+        // An open circuit is a finding in itself.
+        if (decision.error._tag !== "CircuitOpen") this.symptoms.count("callsRefused", decision.error._tag)
         // A refusal is always reported on its caller's fiber.
         this.countTenant("refusals", Fiber.getCurrent())
         return totals.refusals[decision.error._tag]++
@@ -210,6 +246,7 @@ export class Reporter {
       case "StateChanged":
         return totals.transitions[decision.to]++
       case "Retried":
+        this.lastRetried = describeError(decision.error)
         return totals.retries++
       case "RetrySkipped":
         return totals.retriesSkipped[decision.reason]++

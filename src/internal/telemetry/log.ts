@@ -2,7 +2,7 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { Decision, Transition } from "../../Event.ts"
-import type { RecentCalls } from "../../Snapshot.ts"
+import { describeSymptom, endingWith } from "./Symptoms.ts"
 
 type Of<Tag extends Decision["_tag"]> = Extract<Decision, { readonly _tag: Tag }>
 
@@ -12,9 +12,17 @@ export const logOf = (decision: Decision, policy: string): Effect.Effect<void> |
     case "StateChanged":
       return logTransition(decision, policy)
     case "Failing":
-      return Effect.logWarning(`Policy ${JSON.stringify(policy)} is failing: ${describeFailing(decision)}`)
+      return Effect.logWarning(
+        `Policy ${JSON.stringify(policy)} is failing: ${describeSymptom("callsFailing", decision)}`
+      )
     case "Recovered":
       return Effect.logInfo(`Policy ${JSON.stringify(policy)} is no longer failing`)
+    case "Found":
+      return decision.reason === "wouldAct"
+        ? Effect.logInfo(`Policy ${JSON.stringify(policy)}: ${decision.message}`)
+        : Effect.logWarning(`Trouble in ${JSON.stringify(policy)} (${decision.reason}): ${decision.message}`)
+    case "Cleared":
+      return Effect.logInfo(`No longer found in ${JSON.stringify(policy)}: ${decision.reason}`)
     case "Forced":
       return logOrder(decision, policy)
     case "Reset":
@@ -40,14 +48,6 @@ const RESET: Record<Of<"Reset">["by"], string> = {
   fleet: "was reset from another instance",
   expiry: "is no longer forced: the order has expired"
 }
-
-export const describeFailing = ({ calls, failurePercent, failures, lastError, periodMillis }: RecentCalls): string => {
-  const period = Duration.format(Duration.seconds(Math.round(periodMillis / 1000)))
-  return `${failures} of ${calls} calls (${Math.round(failurePercent)}%) failed in ${period}${endingWith(lastError)}`
-}
-
-export const endingWith = (lastError: string | undefined): string =>
-  lastError === undefined ? "" : `; the last error was ${JSON.stringify(lastError)}`
 
 const logTransition = (transition: Transition, policy: string): Effect.Effect<void> => {
   const { from, to } = transition

@@ -43,6 +43,8 @@ const attributesOf = (decision: Decision, policy: string): Record<string, unknow
       return { "resilience.hedge_won.policy": policy, "resilience.hedge_won.attempt": decision.attempt }
     case "Failing":
     case "Recovered":
+    case "Found":
+    case "Cleared":
     case "Forced":
     case "Reset":
     case "Rested":

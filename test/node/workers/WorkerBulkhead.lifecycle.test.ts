@@ -7,6 +7,7 @@ import { createServer } from "node:http"
 import type { AddressInfo } from "node:net"
 import { tmpdir } from "node:os"
 import type { Worker } from "node:worker_threads"
+import { Health } from "../../../src/index.ts"
 import { advance, idempotent, logsOf, outcome, start, status } from "../../support.ts"
 import { block, count, raise } from "../fixtures/workers/flags.mjs"
 import { tasks } from "../fixtures/workers/module.mjs"
@@ -299,9 +300,12 @@ describe.each(ISOLATIONS)("%s isolation", (isolation) => {
             expect(loadsByMillis).toEqual([1, 1, 2, 2])
             yield* advance(1)
             expect(yield* pool.snapshot).toMatchObject({ threads: none, loadFailure: message })
+            const { report } = yield* Health.make({ policies: [pool] })
+            expect((yield* report).findings).toMatchObject([{ reason: "workerLoadFailed", message }])
             writeFileSync(file, "")
             expect(yield* pool.run("double", 1)).toBe(2)
             expect(yield* pool.snapshot).not.toHaveProperty("loadFailure")
+            expect((yield* report).status).toBe("ready")
           })
         )
         expect(lines).toEqual([`Error: ${message}`, `Error: ${message}`])

@@ -1,7 +1,8 @@
 import * as Effect from "effect/Effect"
 import type { Snapshot as BalancerSnapshot } from "../../../Balancer.ts"
 import type { Decision } from "../../../Event.ts"
-import { policyFindings, stateOf } from "../../../internal/kit.ts"
+import type { Finding } from "../../../Health.ts"
+import { findingsOf, stateOf, troubledParts } from "../../../internal/kit.ts"
 import type { KeysState } from "../../../KeyedPolicy.ts"
 import type { Any, Snapshot } from "../../../Policy.ts"
 import type { Point, PolicyRow, RecentEvent, Row } from "../../LivePage.ts"
@@ -51,7 +52,7 @@ export class History {
       if (step === undefined) return
       append(this.points, { ...step, ...whole }, STEPS)
       const refused = [...parts.keys()].filter((name) => parts.get(name)!.refused > 0)
-      const troubled = new Set([...troubledParts(snapshot), ...refused])
+      const troubled = new Set([...troubledParts(this.policy), ...refused])
       const names = this.partsToShow(snapshot, troubled).filter((name) => parts.has(name))
       this.stepsLeft = new Map(names.map((name) => [name, troubled.has(name) ? STEPS : this.stepsLeft.get(name)! - 1]))
       this.parts = new Map(names.map((name) => [name, this.parts.get(name) ?? []]))
@@ -63,12 +64,12 @@ export class History {
     return Effect.map(this.policy.snapshot, (snapshot: AnySnapshot) => {
       const { config, kind } = stateOf(this.policy)
       return {
-        ...rowOf(snapshot.name, snapshot, this.points),
+        ...rowOf(snapshot.name, snapshot, findingsOf(this.policy), this.points),
         kind,
         hasBreaker: config.circuitBreaker !== undefined,
         settings: snapshot.settings,
         fleet: snapshot.fleet,
-        parts: this.partsToShow(snapshot, new Set(troubledParts(snapshot))).flatMap((name) => this.partRow(name)),
+        parts: this.partsToShow(snapshot, new Set(troubledParts(this.policy))).flatMap((name) => this.partRow(name)),
         size: snapshot.keys?.size ?? snapshot.endpoints?.length ?? 0,
         events: [...this.events]
       }
@@ -80,9 +81,7 @@ export class History {
     const endpoint = state.kind === "balanced" ? state.find(name) : undefined
     const core = state.kind === "keyed" ? state.find(name) : endpoint?.core
     if (core === undefined) return []
-    const row = rowOf(name, core.snapshot(), this.parts.get(name) ?? [])
-    const resting = endpoint?.restsFor === undefined ? [] : [`resting, for its ${endpoint.restsFor}`]
-    return [{ ...row, trouble: [...resting, ...row.trouble] }]
+    return [rowOf(name, core.snapshot(), findingsOf(this.policy, name), this.parts.get(name) ?? [])]
   }
 
   /** Those in trouble come first, and of them those that already have a history. */
@@ -117,17 +116,13 @@ export class History {
   }
 }
 
-const troubledParts = ({ endpoints = [], keys }: AnySnapshot): ReadonlyArray<string> =>
-  keys
-    ? [...keys.forced, ...keys.open, ...keys.failing, ...keys.full]
-    : endpoints
-        .filter(
-          ({ circuitBreaker: circuit, state }) => state === "resting" || circuit?.forced || circuit?.state === "Open"
-        )
-        .map(({ name }) => name)
-
-const rowOf = (name: string, snapshot: Snapshot, history: ReadonlyArray<Point>): Row => {
-  const trouble = policyFindings(snapshot, false).map(({ message }) => message)
+const rowOf = (
+  name: string,
+  snapshot: Snapshot,
+  findings: ReadonlyArray<Finding>,
+  history: ReadonlyArray<Point>
+): Row => {
+  const trouble = findings.map(({ key = name, message }) => (key === name ? message : `${key}: ${message}`))
   // Health has no finding for a rate limit that is used up, or for a bulkhead that was full a moment ago.
   const last = history.at(-1)
   if (trouble.length === 0 && last?.refused)

@@ -1,6 +1,6 @@
 import * as Duration from "effect/Duration"
 import type { Decision } from "../../../Event.ts"
-import { describeFailing, reasonFor } from "../../../internal/kit.ts"
+import { describeSymptom, reasonFor } from "../../../internal/kit.ts"
 
 /** An open circuit fails its trials every few seconds. Only the latest such event is worth keeping. */
 export const STILL_OPEN = "Circuit still open"
@@ -19,9 +19,13 @@ export const describeEvent = (decision: Decision): string | undefined => {
       return change + (reason === undefined ? "" : `: ${reason}`)
     }
     case "Failing":
-      return describeFailing(decision)
+      return describeSymptom("callsFailing", decision)
     case "Recovered":
       return "No longer failing"
+    case "Found":
+      return decision.message
+    case "Cleared":
+      return `Over: ${decision.reason}`
     case "Forced": {
       const lasting = Duration.isFinite(decision.for) ? `for ${Duration.format(decision.for)}` : "until it is reset"
       const from = decision.byFleet ? ", from another instance" : ""

@@ -1,13 +1,12 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
-import { CurrentDoor, CurrentDoorTally, type Door, LEVELS } from "../../../internal/kit.ts"
+import { CurrentDoor, type Door, LEVELS } from "../../../internal/kit.ts"
 
-/** The context's door, if it has one, with what becomes of each request counted. */
+/** The context's door, if it has one, with the requests that it sheds counted. */
 export const countingDoor = (context: Context.Context<never>): Door | undefined => {
   const door = Context.get(context, CurrentDoor)
   if (door === undefined) return undefined
-  const tally = Context.get(context, CurrentDoorTally)
   const counters = LEVELS.map((priority) =>
     Metric.counter("resilience_requests_shed_total", {
       description: "Requests refused because the event loop was overloaded",
@@ -18,14 +17,10 @@ export const countingDoor = (context: Context.Context<never>): Door | undefined 
   // A series that first appears with its first count shows no increase.
   for (const counter of counters) counter.updateUnsafe(0, context)
   return {
-    tryEnter: () => {
-      tally.arrived++
-      return door.tryEnter()
-    },
+    tryEnter: () => door.tryEnter(),
     wait: (rank, tenant) =>
       Effect.map(door.wait(rank, tenant), (isAdmitted) => {
         if (isAdmitted) return true
-        tally.shed++
         counters[rank]!.updateUnsafe(1, context)
         return false
       })

@@ -67,14 +67,19 @@ export const buildPool = <S extends Section>(
     const workerConfig = yield* configureWorkers(name, options)
     yield* checkSize(name, policy)
     const lastGate = workerGate(() => executor.untilReady())
+    let made: Executor | undefined
     const core = yield* makeCore(name, policy, {
       kinds: SECTION_KINDS,
       serviceKey,
       adjust: (config) => withPoolDefaults(config, workerConfig),
       lastGate,
+      troubles: () => {
+        const message = made?.state().loadFailure
+        return message === undefined ? [] : [{ reason: "workerLoadFailed", severity: "critical", message }]
+      },
       essentials: (core) => ({ gate: allGates([endlessQueue(core), lastGate]) })
     })
-    const executor: Executor = yield* makeExecutor(core, workerConfig)
+    const executor: Executor = (made = yield* makeExecutor(core, workerConfig))
     core.gate(BulkheadGate)!.waitsAgain = forgivingStarts(workerConfig.startTimeout, (now) => executor.heldUpAt(now))
     executor.resize()
     core.reporter.listen((decision) => decision._tag === "Reconfigured" && executor.resize())

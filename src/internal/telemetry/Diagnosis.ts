@@ -1,0 +1,47 @@
+import { describeError } from "../model/errorTag.ts"
+import type { Score } from "../runner/Gate.ts"
+import { workAround } from "../time/Enclosing.ts"
+import type { Symptom } from "./Symptoms.ts"
+
+/** A caller who leaves sooner, and before any time limit, has most likely lost interest. In milliseconds. */
+const LONG_WAIT = 1000
+/** When this many callers in a row get no answer, it no longer matters that answers used to take longer. */
+const LONG_RUN = 20
+/** The weight of each answer in the usual latency. */
+const WEIGHT = 1 / 32
+
+/**
+ * Says what an attempt that did not fail may be a symptom of. None of this reaches the breaker: a caller in a hurry, or one
+ * with a bad token, must not be able to open a circuit.
+ */
+export class Diagnosis {
+  private usualLatency = 0
+  private unansweredInARow = 0
+
+  /** `isLocal` is for work of this process's own, whose errors are not a dependency's answers. */
+  of(attempt: Score, isLocal: boolean): Symptom | undefined {
+    const { ending, status } = attempt.judgement
+    if (ending === "cancelled") return this.wasCutOff(attempt) ? "callsCutOff" : undefined
+    if (ending !== "success" && ending !== "ignored") return undefined
+    this.usualLatency += (attempt.latency - this.usualLatency) * (this.usualLatency === 0 ? 1 : WEIGHT)
+    this.unansweredInARow = 0
+    if (ending === "success" || isLocal) return undefined
+    return status === 401 || status === 403 ? "callsUnauthorized" : "callsRejected"
+  }
+
+  /** Whether the caller ran out of time, though it waited for as long as answers take. */
+  private wasCutOff({ enclosing, latency, stage, timeLimit }: Score): boolean {
+    // A caller's own timer can ring, and its connection close, a little before the deadline that it sent.
+    const wasOutOfTime =
+      latency >= Math.min(LONG_WAIT, timeLimit / 2) ||
+      workAround(enclosing).some(({ expiresAt, timer }) => expiresAt - timer.now() <= latency / 2)
+    if (stage !== "whole" || !wasOutOfTime) return false
+    return ++this.unansweredInARow >= LONG_RUN || latency > this.usualLatency
+  }
+}
+
+/** Names the answer behind a symptom. A call that was cut off has none. */
+export const causeIn = ({ answer, judgement: { ending, status } }: Score): string | undefined =>
+  ending === "cancelled"
+    ? undefined
+    : (describeError(answer) ?? (status === undefined ? undefined : `status ${status}`))

@@ -1,0 +1,240 @@
+// Trouble that opens no circuit. Each finding is held against health, the log and the metric together.
+import { describe, expect, it } from "@effect/vitest"
+import { Effect, Logger, Metric, Stream } from "effect"
+import { Balancer, Deadline, Health, KeyedPolicy, Policy } from "../src/index.ts"
+import { advance, idempotent, start } from "./support.ts"
+
+const guarded = { circuitBreaker: {}, bulkhead: { maxConcurrent: 50 }, timeout: "2 seconds" } as const
+const status = (code: number) => Effect.succeed(new Response(null, { status: code }))
+
+/** Ten calls a second. */
+const traffic = (seconds: number, call: (index: number) => Effect.Effect<unknown, unknown>) =>
+  Effect.gen(function* () {
+    for (let index = 0; index < seconds * 10; index++) {
+      yield* start(Effect.exit(call(index)))
+      yield* advance(100)
+    }
+  })
+
+/** Gives what each of the three channels says after the incident. */
+const told = <P extends Policy.Any>(
+  make: Effect.Effect<P, never, unknown>,
+  incident: (policy: P) => Effect.Effect<unknown, unknown, unknown>
+) =>
+  Effect.suspend(() => {
+    const logs: Array<string> = []
+    const logger = Logger.make(({ logLevel, message }) => logs.push(`${logLevel}: ${String(message)}`))
+    return Effect.gen(function* () {
+      const policy = yield* make
+      yield* incident(policy)
+      const { findings, policies } = yield* (yield* Health.make({ policies: [policy] })).report
+      const series = (yield* Metric.snapshot).filter(({ id }) => id === "resilience_finding_severity")
+      const raised = series.map(({ attributes, state }) => [attributes!.reason, state.value]).filter(([, is]) => is)
+      return { findings, logs, metric: Object.fromEntries(raised), circuit: policies[0]!.circuitBreaker?.state }
+    }).pipe(Effect.provide(Logger.layer([logger])), Effect.provideService(Metric.MetricRegistry, new Map()))
+  })
+
+const nothing = { findings: [], logs: [], metric: {} }
+const payments = Policy.make("payments", guarded)
+const leavingAfter = (millis: number) => Effect.timeout(millis)
+
+describe("a hang that callers do not wait out", () => {
+  it.effect.each([
+    ["a deadline just under the timeout", Deadline.within(1990)],
+    ["a short deadline", Deadline.within(200)],
+    ["a caller who hangs up", leavingAfter(1500)],
+    ["a caller who hangs up just before its deadline", (call) => leavingAfter(198)(Deadline.within(200)(call))]
+  ])("is named with %s, and the circuit stays closed", ([, limit]) =>
+    Effect.gen(function* () {
+      const { circuit, findings, logs, metric } = yield* told(payments, (policy) =>
+        Effect.andThen(
+          traffic(5, () => policy.protect(Effect.sleep(150))),
+          traffic(15, () => limit(policy.protect(Effect.never)))
+        )
+      )
+      expect(findings).toMatchObject([{ name: "payments", reason: "callsCutOff", severity: "critical" }])
+      expect(findings[0]!.message).toBe("101 of 101 calls (100%) had no answer when their callers gave up in 10s")
+      expect(logs).toEqual([`Warn: Trouble in "payments" (callsCutOff): ${findings[0]!.message}`])
+      expect([metric, circuit]).toEqual([{ callsCutOff: 3 }, "Closed"])
+    })
+  )
+
+  it.effect("is named when it takes only a fifth of the calls", () =>
+    Effect.gen(function* () {
+      const work = (index: number) => (index % 5 === 0 ? Effect.never : Effect.sleep(20))
+      const { metric } = yield* told(payments, (policy) =>
+        traffic(15, (index) => Deadline.within(policy.protect(work(index)), 300))
+      )
+      expect(metric).toEqual({ callsCutOff: 3 })
+    })
+  )
+
+  it.effect("is named when every deadline is shorter than answers used to take", () =>
+    Effect.gen(function* () {
+      const { metric } = yield* told(payments, (policy) =>
+        traffic(20, (index) => Deadline.within(policy.protect(Effect.sleep(500)), index < 20 ? 1000 : 100))
+      )
+      expect(metric).toEqual({ callsCutOff: 3 })
+    })
+  )
+
+  it.effect("is not one impatient caller, who makes most of the calls and cannot open the circuit", () =>
+    Effect.gen(function* () {
+      const result = yield* told(payments, (policy) =>
+        traffic(30, (index) => Deadline.within(policy.protect(Effect.sleep(50)), index % 4 === 0 ? 1000 : 5))
+      )
+      expect(result).toEqual({ ...nothing, circuit: "Closed" })
+    })
+  )
+
+  it.effect("is not a caller who loses interest, or who leaves an open stream", () =>
+    Effect.gen(function* () {
+      const events = Stream.concat(Stream.make(1), Stream.tick(100))
+      const result = yield* told(payments, (policy) =>
+        traffic(30, (index) =>
+          index % 2 === 0
+            ? leavingAfter(300)(policy.protect(Effect.never))
+            : Deadline.within(Stream.runDrain(policy.protectStream(events)), 1500)
+        )
+      )
+      expect(result).toMatchObject(nothing)
+    })
+  )
+})
+
+describe("answers that the breaker ignores", () => {
+  it.effect.each([
+    [401, "callsUnauthorized", 3],
+    [403, "callsUnauthorized", 3],
+    [404, "callsRejected", 2]
+  ])("are a finding when every call gets %s", ([code, reason, severity]) =>
+    Effect.gen(function* () {
+      const { circuit, findings, logs, metric } = yield* told(payments, (policy) =>
+        traffic(12, () => policy.protect(status(code)))
+      )
+      expect(findings).toMatchObject([{ reason, message: expect.stringContaining(`was "status ${code}"`) }])
+      expect(logs).toEqual([`Warn: Trouble in "payments" (${reason}): ${findings[0]!.message}`])
+      expect([metric, circuit]).toEqual([{ [reason]: severity }, "Closed"])
+    })
+  )
+
+  it.effect("are none with half of them 404, and a tenth 401", () =>
+    Effect.gen(function* () {
+      const result = yield* told(payments, (policy) =>
+        traffic(30, (index) => policy.protect(status(index % 2 === 0 ? 404 : index % 10 === 1 ? 401 : 200)))
+      )
+      expect(result).toMatchObject(nothing)
+    })
+  )
+
+  it.effect("end, and the log says so", () =>
+    Effect.gen(function* () {
+      const { findings, logs, metric } = yield* told(payments, (policy) =>
+        traffic(35, (index) => policy.protect(status(index < 120 ? 401 : 200)))
+      )
+      expect([findings, metric]).toEqual([[], {}])
+      expect(logs.slice(1)).toEqual(['Info: No longer found in "payments": callsUnauthorized'])
+    })
+  )
+
+  it.effect("wake nobody once a quiet policy has had only good calls for a while", () =>
+    Effect.gen(function* () {
+      const { metric } = yield* told(payments, (policy) =>
+        traffic(1, () => policy.protect(status(401))).pipe(
+          Effect.andThen(advance(40_000)),
+          Effect.andThen(policy.protect(status(200)))
+        )
+      )
+      expect(metric).toEqual({ callsUnauthorized: 1 })
+    })
+  )
+})
+
+it.effect("failures that retries hide are a warning, with their share and their cause", () =>
+  Effect.gen(function* () {
+    let attempts = 0
+    const flaky = Effect.suspend(() => (attempts++ % 7 === 0 ? Effect.fail({ _tag: "Reset" }) : Effect.void))
+    const { findings, logs, metric } = yield* told(Policy.make("payments", { retry: {} }), (policy) =>
+      traffic(15, () => policy.protect(flaky, idempotent))
+    )
+    expect(findings).toHaveLength(1)
+    expect(findings[0]!.message).toMatch(/^\d+ of \d+ attempts \(1[45]%\) failed in 1\ds; the last error was "Reset"$/)
+    expect([logs.length, metric]).toEqual([1, { attemptsFailing: 2 }])
+  })
+)
+
+describe("a limit that is too low", () => {
+  const limited = { rateLimit: { limit: 5 } }
+  const calls = (policy: Policy.Policy<"rateLimit">) => traffic(15, () => policy.protect(Effect.void))
+
+  it.effect("hurts callers", () =>
+    Effect.gen(function* () {
+      const { findings, metric } = yield* told(Policy.make("payments", limited), calls)
+      expect(findings).toMatchObject([{ message: expect.stringMatching(/were refused .*"RateLimited"/) }])
+      expect(metric).toEqual({ callsRefused: 3 })
+    })
+  )
+
+  it.effect("is only a notice while the policy observes, as are its open circuit and its full bulkhead", () =>
+    Effect.gen(function* () {
+      const tight = { observeOnly: true, circuitBreaker: {}, timeout: "10 millis" } as const
+      const { findings, metric } = yield* told(Policy.make("payments", tight), (policy) =>
+        traffic(15, () => policy.protect(Effect.sleep(50)))
+      )
+      expect(findings.at(-1)!.message).toMatch(/only observes, and would have refused or timed out \d+ times/)
+      expect(metric).toEqual({ wouldAct: 1, circuitOpen: 1 })
+      const full = yield* told(Policy.make("a", { observeOnly: true, bulkhead: { maxConcurrent: 1 } }), (policy) =>
+        start(policy.protect(Effect.never))
+      )
+      expect(full.metric).toEqual({ bulkheadFull: 1 })
+    })
+  )
+})
+
+describe("keys and endpoints", () => {
+  const replicas = Balancer.make("search", { ...guarded, retry: {} }, { endpoints: ["a", "b", "c"] })
+
+  it.effect("one bad key is named with its cause", () =>
+    Effect.gen(function* () {
+      const { findings } = yield* told(KeyedPolicy.make("shops", guarded), (shops) =>
+        traffic(15, (index) => shops.protect(`shop-${index % 5}`, status(index % 5 === 3 ? 401 : 200)))
+      )
+      expect(findings).toMatchObject([{ name: "shops", key: "shop-3", reason: "callsUnauthorized" }])
+    })
+  )
+
+  it.effect("of a thousand bad keys, 20 are named, the worst first", () =>
+    Effect.gen(function* () {
+      const hosts = KeyedPolicy.make("hosts", { circuitBreaker: { window: { calls: 1 } } })
+      const { findings, metric } = yield* told(hosts, (policy) =>
+        Effect.gen(function* () {
+          for (let key = 0; key < 999; key++) yield* policy.circuit.forceOpen(`host-${key}`)
+          yield* Effect.ignore(policy.protect("down", Effect.fail("down")))
+        })
+      )
+      expect(findings).toHaveLength(21)
+      expect(findings[0]).toMatchObject({ key: "down", severity: "critical" })
+      expect(findings[20]).toMatchObject({ message: "circuitOpen at 980 more of the keys", severity: "notice" })
+      expect(metric).toEqual({ circuitOpen: 3 })
+    })
+  )
+
+  it.effect("one bad replica is a warning that names it with its cause", () =>
+    Effect.gen(function* () {
+      let attempts = 0
+      const work = (endpoint: string) => Effect.delay(status(endpoint === "b" && attempts++ % 5 < 2 ? 500 : 200), 500)
+      const { findings } = yield* told(replicas, (search) => traffic(30, () => search.protect(work, idempotent)))
+      expect(findings).toContainEqual(
+        expect.objectContaining({ key: "b", reason: "attemptsFailing", message: expect.stringContaining("500") })
+      )
+      expect(findings.filter(({ key = "b", severity }) => key !== "b" || severity !== "warning")).toEqual([])
+    })
+  )
+
+  it.effect("every replica down is critical", () =>
+    Effect.gen(function* () {
+      const { findings } = yield* told(replicas, (search) => traffic(8, () => search.protect(() => status(502))))
+      expect(findings[0]).toMatchObject({ severity: "critical", message: "all 3 endpoints have an open circuit" })
+    })
+  )
+})
