@@ -1,7 +1,7 @@
 // Load over raw loopback sockets, which cost little enough for the server to be the limit.
 import { once } from "node:events"
 import { connect, type Socket } from "node:net"
-import { setTimeout as sleep } from "node:timers/promises"
+import { setImmediate, setTimeout as sleep } from "node:timers/promises"
 
 /**
  * - `pool`: a fixed set of open connections. A request waits for a free one.
@@ -14,8 +14,11 @@ const POOL_SIZE = 256
 const MOST_CONNECTIONS = 4000
 const PATIENCE = 500
 const CRITICAL_SHARE = 0.1
-/** Counted from the first request, so the time that a server takes to notice the load counts against it. */
+/** An easy load comes first. Counting starts as it rises, so the time that a server takes to notice counts against it. */
+const LEAD_IN = 300
 const MEASURED = 2000
+/** One process stands for many callers. If it opened more at once, it would leave answers unread, and then open more still. */
+const MOST_OPENED_AT_ONCE = 8
 
 interface Call {
   readonly dueAt: number
@@ -80,6 +83,8 @@ export interface Load {
   readonly millis: number
   readonly over: Over
   readonly perSecond: number
+  /** Requests a second before that. */
+  readonly before: number
   /** One request, early in the measured time, computes for this long. */
   readonly pause?: number | undefined
 }
@@ -95,18 +100,19 @@ export interface Result {
 }
 
 /** Poisson arrivals that do not wait for answers. Latency runs from when a request was due. */
-export const openLoop = async (port: number, { millis, over, pause, perSecond }: Load): Promise<Result> => {
+export const openLoop = async (port: number, { before, millis, over, pause, perSecond }: Load): Promise<Result> => {
   const free = Array.from({ length: over === "pool" ? POOL_SIZE : 0 }, () => new Connection(port))
   await Promise.all(free.map(({ socket }) => once(socket, "connect")))
   await Promise.all(free.map((connection) => new Promise((resolve) => connection.get(0, false, resolve))))
   const open = new Set(free)
   const calls: Array<Call> = []
-  let [sent, expired, late] = [0, 0, 0]
+  let [sent, expired, late, opened] = [0, 0, 0, 0]
 
   const close = (connection: Connection) => (connection.close(), open.delete(connection))
   const sendWaiting = () => {
     for (sent = Math.max(sent, expired); sent < calls.length; sent++) {
       if (free.length === 0 && (over === "pool" || open.size >= MOST_CONNECTIONS)) return
+      if (free.length === 0 && over === "kept-alive" && ++opened > MOST_OPENED_AT_ONCE) return
       const call = calls[sent]!
       const connection = (call.connection = free.pop() ?? new Connection(port))
       open.add(connection)
@@ -119,14 +125,14 @@ export const openLoop = async (port: number, { millis, over, pause, perSecond }:
     }
   }
 
-  const from = performance.now()
+  const from = performance.now() + LEAD_IN
   const until = from + MEASURED
   if (pause !== undefined) {
     const connection = new Connection(port)
-    setTimeout(() => connection.get(pause, false, () => connection.close()), 200)
+    setTimeout(() => connection.get(pause, false, () => connection.close()), LEAD_IN + 200)
   }
   for (let dueAt = performance.now(), now = dueAt; now < until + PATIENCE; now = performance.now()) {
-    for (; dueAt <= now; dueAt -= (Math.log(1 - Math.random()) * 1000) / perSecond) {
+    for (; dueAt <= now; dueAt -= (Math.log(1 - Math.random()) * 1000) / (dueAt < from ? before : perSecond)) {
       calls.push({ dueAt, isCritical: Math.random() < CRITICAL_SHARE })
       if (now - dueAt > PATIENCE / 5) late++
     }
@@ -134,8 +140,9 @@ export const openLoop = async (port: number, { millis, over, pause, perSecond }:
       const { connection } = calls[expired]!
       if (connection !== undefined && over !== "pool") close(connection)
     }
+    opened = 0
     sendWaiting()
-    await sleep(1)
+    await (opened > MOST_OPENED_AT_ONCE ? setImmediate() : sleep(1))
   }
   open.forEach(close)
 
