@@ -81,6 +81,11 @@ export class FairQueue<T extends Queued<T>> extends Shares {
     }
   }
 
+  /** The first waiter of the tenant that has the worst claim to its places. */
+  oldestOfLast(): T | undefined {
+    return (this.toPushOut.earliest as Mark<T> | undefined)?.lane.first
+  }
+
   /** The one with the worst claim to its place. */
   last(): T | undefined {
     return (this.toPushOut.earliest as Mark<T> | undefined)?.lane.last

@@ -75,7 +75,13 @@ const reportOver = async (over: Over): Promise<void> => {
       "",
       ""
     ])
-    const at = (times: number, pause?: number): Load => ({ millis, over, before: capacity * 0.6, perSecond: capacity * times, pause })
+    const at = (times: number, pause?: number): Load => ({
+      millis,
+      over,
+      before: capacity * 0.6,
+      perSecond: capacity * times,
+      pause
+    })
     const useful = (result: Result) => percent(result.useful / capacity) + (result.fellBehind ? "*" : "")
 
     for (const contender of chosen("server", Object.keys(SETTINGS) as Array<keyof typeof SETTINGS>)) {

@@ -199,6 +199,22 @@ describe("a bare listener", () => {
     await Promise.all([resilience.close(), expect(text(response)).rejects.toThrow("aborted")])
   })
 
+  it("starts the most important request first, though handlers compute only after an `await`", async () => {
+    const started: Array<unknown> = []
+    const { send } = await serve(
+      async ({ headers }, response) => {
+        await Promise.resolve()
+        started.push(headers["x-request-priority"])
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10)
+        response.end()
+      },
+      { policy: undefined, readPriority: true }
+    )
+    const levels = ["low", "low", "low", "low", "low", "critical"]
+    await Promise.all(levels.map((level) => send({ headers: { "x-request-priority": level } })))
+    expect(started.indexOf("critical")).toBeLessThan(3)
+  })
+
   it.each([
     [{ policy: "back" }, /policy: expected one of front, stock, quotas, got "back"/],
     [{ policy: "quotas" }, /got a keyed policy/],

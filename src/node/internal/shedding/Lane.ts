@@ -1,113 +1,103 @@
-import { type Linked, List } from "../../../internal/kit.ts"
-import { type Reading, usageBetween } from "./Usage.ts"
+import { FairQueue, type Queued } from "../../../internal/kit.ts"
+import type { Tenant } from "../../../Tenant.ts"
 
 /** A request that is waiting to start. */
-export interface Ticket extends Linked<Ticket> {
+export interface Ticket extends Queued<Ticket> {
   readonly arrivedAt: number
   readonly answer: (isAdmitted: boolean) => void
 }
 
-/** A backlog is judged this often, in milliseconds. */
-const PERIOD = 200
-/** With slow handlers a period lasts until this many have started, since fewer say nothing about the load. */
-const FEWEST_STARTS = 5
-/** A backlog is not clearing if at least this many requests join it for each one that leaves. */
-const NOT_CLEARING = 0.9
-/** Chance alone makes waits this long at times, so they mean overload only if they last `LASTING_PERIODS`. */
+/** Counts of requests. */
+export interface Flow {
+  arrived: number
+  started: number
+}
+
+/** A request may wait for this many milliseconds, divided by the lane's growth. */
+const PATIENCE = 5000
+/** It leaves a wait of 5 ms, in which even a small pool of connections gets back those of its requests that are refused. */
+const MOST_GROWTH = 1000
+/** More arrivals than this for each start are a burst, or were held up by a pause. Neither says that more will come. */
+const STEEPEST = 3
+/** A wait that is no trouble, in milliseconds. */
 const SHORT_WAIT = 100
-const LASTING_PERIODS = 5
-/** Waits this long mean overload in their second period. The first may hold one burst, which will clear by itself. */
-const LONG_WAIT = 400
-/** Under overload the lane keeps about this many milliseconds of work, and at least `LEAST_KEPT` requests. */
-const KEPT_WORK = 50
-const LEAST_KEPT = 2
-/** How often, in milliseconds, an overloaded lane asks whether it still is. */
-const OVERLOAD_PERIOD = 1000
-/**
- * Callers with little time left give up before any wait looks long. Each closes its connection, and accepting the new ones
- * can take all the CPU for good. So it is an overload at once when, in one period, at least this many have given up, and
- * at least as many as have started.
- */
-const MANY_GIVING_UP = 100
-/** More waiting requests than this are an overload at once. */
+/** Callers with a fixed pool of connections keep a queue level, however overloaded. A long one must shrink by this share. */
+const LEAST_SHRINKING = 0.1
 export const MOST_WAITING = 10_000
+/**
+ * From this growth on, the lane holds two slices of requests, or this many, and refuses the others as they come. That is
+ * cheaper than after a wait, and their callers open no more connections meanwhile.
+ */
+const PLAIN_OVERLOAD = 400
+const LEAST_ROOM = 64
 
 /**
- * The waiting requests of one priority. Normally they start in order and none is refused, so a burst or a pause loses
- * nothing. Under overload the newest starts first, since its caller is the likeliest to be still waiting, and the
- * oldest are refused.
+ * The waiting requests of one priority, which start in order, and fairly between tenants.
+ *
+ * One number decides what is refused: the growth, which is how far arrivals have steadily outrun starts, at this priority and
+ * above. The more it is, the less a request may wait. A burst or a pause adds next to nothing to it, and so is worked off whole.
  */
 export class Lane {
-  private readonly waiting = new List<Ticket>()
-  private isOverloaded = false
-  private periodsBehind = 0
-  /** The start of the current period, and what has happened in this lane since. */
-  private since: Reading | undefined = undefined
-  private arrived = 0
-  private started = 0
-  private refused = 0
-  private gaveUp = 0
+  /** Its own, since the last slice began. */
+  readonly flow: Flow = { arrived: 0, started: 0 }
+  private readonly waiting = new FairQueue<Ticket>({ capacity: 1, span: SHORT_WAIT })
+  private growth = 0
+  /** How many more arrivals may count as steady. It is saved up while there is a backlog, since steady ones come in lumps too. */
+  private allowance = 0
+  private room = MOST_WAITING
 
   get isEmpty(): boolean {
     return this.waiting.size === 0
   }
 
-  add(ticket: Ticket): void {
-    if (this.isEmpty && !this.isOverloaded) {
-      this.periodsBehind = 0
-      this.beginPeriod(undefined)
-    }
-    this.arrived++
+  /** Returns a request that has to make room, if the lane is full. */
+  add(ticket: Ticket, tenant: Tenant): Ticket | undefined {
+    ticket.account = this.waiting.accountOf(tenant, true, ticket.arrivedAt)
+    this.flow.arrived++
     this.waiting.push(ticket)
+    return this.waiting.size > this.room ? this.take(this.waiting.last()!) : undefined
   }
 
-  /** The caller has given up. */
   remove(ticket: Ticket): void {
-    this.gaveUp++
     this.waiting.remove(ticket)
   }
 
   /** Takes the request that is to start next. The lane must not be empty. */
   takeNext(): Ticket {
-    const ticket = (this.isOverloaded ? this.waiting.last : this.waiting.first)!
+    this.flow.started++
+    return this.take(this.waiting.first()!)
+  }
+
+  /** Before a slice of work: weighs what has come and gone since the last one began. `usualStarts` is the size of a slice. */
+  review({ arrived, started }: Flow, usualStarts: number, now: number): void {
+    const waited = now - (this.waiting.oldestOfLast()?.arrivedAt ?? now)
+    const left = started * (waited > SHORT_WAIT ? 1 - LEAST_SHRINKING : 1)
+    this.allowance += STEEPEST * Math.max(1, usualStarts)
+    const steady = Math.min(arrived, this.allowance)
+    this.allowance -= steady
+    // A long backlog that has been shrinking is not held to every run of arrivals that chance brings.
+    this.growth = Math.min(Math.max(-this.waiting.size, this.growth + steady - left), MOST_GROWTH)
+    this.room = this.growth < PLAIN_OVERLOAD ? MOST_WAITING : Math.max(LEAST_ROOM, 2 * usualStarts)
+  }
+
+  /** After a slice of work. A lane that has run dry may have been refusing too much. */
+  relax(): void {
+    if (!this.isEmpty) return
+    this.growth = Math.max(0, this.growth) / 2
+    this.allowance = 0
+    if (this.growth < PLAIN_OVERLOAD) this.room = MOST_WAITING
+  }
+
+  /** Takes a request that is to be refused, if there is one. It is from the tenant that asks most beyond its share. */
+  takeRefused(now: number): Ticket | undefined {
+    const ticket = this.waiting.oldestOfLast()
+    if (ticket === undefined) return undefined
+    const mayWait = Math.max(PATIENCE / Math.max(0, this.growth), ticket.account!.isBehind(0) ? SHORT_WAIT : 0)
+    return now - ticket.arrivedAt > mayWait ? this.take(ticket) : undefined
+  }
+
+  private take(ticket: Ticket): Ticket {
     this.waiting.remove(ticket)
-    this.started++
     return ticket
-  }
-
-  /** Takes a request that is to be refused, if there is one. `cost` is the milliseconds that each one takes. */
-  takeRefused(now: number, cost: number): Ticket | undefined {
-    const { first, size } = this.waiting
-    if (!this.isOverloaded || first === undefined) return undefined
-    const room = Math.min(Math.max(LEAST_KEPT, KEPT_WORK / cost), MOST_WAITING)
-    if (size <= room && now - first.arrivedAt <= LONG_WAIT) return undefined
-    this.waiting.remove(first)
-    this.refused++
-    return first
-  }
-
-  /** Decides whether the lane is overloaded. Call it in every turn in which a request waits. */
-  review(reading: Reading): void {
-    const { cost, elapsed, idle, starts } = usageBetween((this.since ??= reading), reading)
-    if (this.isOverloaded) {
-      if (elapsed < OVERLOAD_PERIOD) return
-      // It is over once the idle time would have been enough for those that were refused.
-      this.isOverloaded = this.refused * cost > idle
-      this.periodsBehind = 0
-    } else if (this.waiting.size > MOST_WAITING || this.gaveUp >= Math.max(MANY_GIVING_UP, this.started)) {
-      this.isOverloaded = true
-    } else {
-      if (elapsed < PERIOD || starts < FEWEST_STARTS) return
-      const wait = reading.now - (this.waiting.first?.arrivedAt ?? Infinity)
-      const isBehind = wait > SHORT_WAIT && this.arrived >= this.started * NOT_CLEARING
-      this.periodsBehind = isBehind ? this.periodsBehind + 1 : 0
-      this.isOverloaded = this.periodsBehind >= (wait > LONG_WAIT ? 2 : LASTING_PERIODS)
-    }
-    this.beginPeriod(reading)
-  }
-
-  private beginPeriod(reading: Reading | undefined): void {
-    this.since = reading
-    this.arrived = this.started = this.refused = this.gaveUp = 0
   }
 }

@@ -1,17 +1,20 @@
 import * as Effect from "effect/Effect"
 import { subscribe } from "node:diagnostics_channel"
 import type { Door } from "../../../internal/kit.ts"
-import { Lane, type Ticket } from "./Lane.ts"
+import type { Tenant } from "../../../Tenant.ts"
+import { type Flow, Lane, type Ticket } from "./Lane.ts"
 import { type Loop, nodeLoop } from "./Loop.ts"
 import { Pace } from "./Pace.ts"
-import type { Reading } from "./Usage.ts"
+import { Pause } from "./Pause.ts"
 
-/** In each turn, requests are started for as long as the rest of the turn took, within these milliseconds. */
-const SHORTEST_SLICE = 5
+/** In each turn, requests are started for half as long as the rest of the turn took, within these milliseconds. */
+const SHORTEST_SLICE = 3
 const LONGEST_SLICE = 50
-/** New connections can keep requests from starting for as many turns as Node's listen queue holds, and this many milliseconds. */
-const MOST_ACCEPTING_TURNS = 512
-const LONGEST_ACCEPTING = 200
+/** New connections put off the next slice, but only for as many of them, or requests, as Node's listen queue holds, and this many ms. */
+const MOST_BETWEEN_SLICES = 512
+const LONGEST_BETWEEN_SLICES = 200
+/** A paced slice may start nothing, so the size of earlier ones is remembered, by this share less each time. */
+const FADING = 0.8
 
 let shared: LoopDoor | undefined
 
@@ -29,48 +32,57 @@ export const loopDoor = (): Door => {
 export class LoopDoor implements Door {
   private readonly loop: Loop
   private readonly pace: Pace
+  private readonly pause: Pause
   /** By rank, with gaps for those that never had to wait. */
   private readonly lanes: Array<Lane | undefined> = []
-  private starts = 0
+  /** How many requests a slice has lately started, at most. */
+  private usualStarts = 0
   private isTurnDue = false
   /** When the last slice ended, or the door woke. */
   private restingSince = 0
+  /** Set from when a request has to wait until a slice has left none waiting. */
+  private hasBacklog = false
   private acceptedThisTurn = false
   private acceptedLastTurn = false
-  private acceptingTurns = 0
+  /** Since the last slice. */
+  private accepts = 0
+  private arrivals = 0
 
   constructor(loop: Loop) {
     this.loop = loop
-    this.pace = new Pace(this.read())
+    this.pace = new Pace(loop)
+    this.pause = new Pause(loop)
   }
 
   tryEnter(): boolean {
     const now = this.wake()
-    const isAccepting = this.acceptedThisTurn || this.acceptedLastTurn
-    if (isAccepting || now - this.restingSince >= SHORTEST_SLICE) return false
-    if (this.firstLane() !== undefined || this.pace.delay(now) > 0) return false
-    this.countStart()
+    if (this.hasBacklog || this.acceptedThisTurn || this.acceptedLastTurn) return false
+    if (now - this.restingSince >= SHORTEST_SLICE || this.pace.delay(now) > 0) return false
+    this.pace.charge()
     return true
   }
 
-  wait(rank: number): Effect.Effect<boolean> {
+  wait(rank: number, tenant: Tenant): Effect.Effect<boolean> {
     return Effect.callback((resume) => {
-      const leave = this.enqueue(rank, (isAdmitted) => resume(Effect.succeed(isAdmitted)))
+      const leave = this.enqueue(rank, tenant, (isAdmitted) => resume(Effect.succeed(isAdmitted)))
       return Effect.sync(leave)
     })
   }
 
   /** Returns a function that gives up the place. */
-  enqueue(rank: number, answer: Ticket["answer"]): () => void {
+  enqueue(rank: number, tenant: Tenant, answer: Ticket["answer"]): () => void {
     const lane = (this.lanes[rank] ??= new Lane())
-    const ticket: Ticket = { arrivedAt: this.wake(), answer, previous: undefined, next: undefined }
-    lane.add(ticket)
+    const ticket: Ticket = { arrivedAt: this.wake(), answer, account: undefined, previous: undefined, next: undefined }
+    this.hasBacklog = true
+    this.arrivals++
+    lane.add(ticket, tenant)?.answer(false)
     return () => lane.remove(ticket)
   }
 
   /** Node accepts one connection in a turn. So after one, turns are kept short until there are no more. */
   readonly accepted = (): void => {
     this.acceptedThisTurn = true
+    this.accepts++
     this.wake()
   }
 
@@ -85,55 +97,63 @@ export class LoopDoor implements Door {
   }
 
   private readonly endTurn = (): void => {
-    const reading = this.read()
-    const rested = reading.now - this.restingSince
+    const now = this.loop.now()
+    const rested = now - this.restingSince
     this.acceptedLastTurn = this.acceptedThisTurn
     this.acceptedThisTurn = false
-    this.pace.review(reading, this.firstLane() !== undefined)
-    for (const lane of this.lanes) if (lane !== undefined) this.shed(lane, reading)
-    const keepsAccepting =
-      this.acceptedLastTurn && ++this.acceptingTurns <= MOST_ACCEPTING_TURNS && rested < LONGEST_ACCEPTING
-    if (!keepsAccepting) this.startFor(Math.min(Math.max(rested, SHORTEST_SLICE), LONGEST_SLICE))
-    if (this.acceptedLastTurn) return this.loop.afterReading(this.endTurn)
-    if (this.firstLane() === undefined) return void (this.isTurnDue = false)
+    this.pause.review(now)
+    this.pace.review(now, this.hasBacklog)
+    const maySliceWait = Math.max(this.accepts, this.arrivals) < MOST_BETWEEN_SLICES && rested < LONGEST_BETWEEN_SLICES
+    if (this.acceptedLastTurn && maySliceWait) return this.loop.afterReading(this.endTurn)
+    this.review(now)
+    this.startNext(now, now + Math.min(Math.max(rested / 2, SHORTEST_SLICE), LONGEST_SLICE))
+  }
+
+  private review(now: number): void {
+    const started = this.lanes.reduce((sum, lane) => sum + (lane?.flow.started ?? 0), 0)
+    this.usualStarts = Math.max(started, this.usualStarts * FADING)
+    const ahead: Flow = { arrived: 0, started: 0 }
+    for (const lane of this.lanes.toReversed()) {
+      if (lane === undefined) continue
+      ahead.arrived += lane.flow.arrived
+      ahead.started += lane.flow.started
+      lane.flow.arrived = lane.flow.started = 0
+      lane.review(ahead, this.usualStarts, now)
+    }
+  }
+
+  /** A request runs until it has to wait for something outside the process. Its tenant is charged for that time. */
+  private startNext(now: number, until: number): void {
+    const lane = this.lanes.findLast(hasWaiting)
+    if (lane === undefined || now >= until || this.pace.delay(now) > 0) return this.endSlice(now)
+    const ticket = lane.takeNext()
+    this.pace.charge()
+    ticket.answer(true)
+    this.loop.afterPromises(() => {
+      const then = this.loop.now()
+      ticket.account!.take(then - now, then)
+      this.startNext(then, until)
+    })
+  }
+
+  private endSlice(now: number): void {
+    this.restingSince = now
+    this.accepts = this.arrivals = 0
+    this.hasBacklog = this.lanes.some(hasWaiting)
+    for (const lane of this.lanes) lane?.relax()
+    this.shed(now)
+    if (!this.hasBacklog && !this.acceptedLastTurn) return void (this.isTurnDue = false)
     // Spinning through empty turns would read as a busy loop.
-    const delay = this.pace.delay(this.loop.now())
+    const delay = this.acceptedLastTurn ? 0 : this.pace.delay(now)
     if (delay > 0) this.loop.after(delay, this.endTurn)
     else this.loop.afterReading(this.endTurn)
   }
 
-  private shed(lane: Lane, reading: Reading): void {
-    lane.review(reading)
-    let ticket: Ticket | undefined
-    while ((ticket = lane.takeRefused(reading.now, this.pace.cost)) !== undefined) ticket.answer(false)
-  }
-
-  /** A request that is admitted runs at once, until it first has to wait for something. */
-  private startFor(slice: number): void {
-    let now = this.loop.now()
-    const until = now + slice
-    for (let lane = this.firstLane(); lane !== undefined; lane = this.firstLane()) {
-      if (now >= until || this.pace.delay(now) > 0) break
-      this.countStart()
-      lane.takeNext().answer(true)
-      now = this.loop.now()
+  private shed(now: number): void {
+    const asOf = now - this.pause.length
+    for (const lane of this.lanes) {
+      for (let ticket = lane?.takeRefused(asOf); ticket; ticket = lane!.takeRefused(asOf)) ticket.answer(false)
     }
-    this.restingSince = now
-    this.acceptingTurns = 0
-  }
-
-  private countStart(): void {
-    this.starts++
-    this.pace.charge()
-  }
-
-  /** The most important lane in which a request waits. */
-  private firstLane(): Lane | undefined {
-    return this.lanes.findLast(hasWaiting)
-  }
-
-  private read(): Reading {
-    return { now: this.loop.now(), idle: this.loop.idleTime(), starts: this.starts }
   }
 }
 

@@ -1,4 +1,4 @@
-import { type Reading, usageBetween } from "./Usage.ts"
+import type { Loop } from "./Loop.ts"
 
 /** How often the cost of a request is measured, in milliseconds. */
 const PERIOD = 100
@@ -14,16 +14,22 @@ const MOST_CREDIT = 30
  * starts. Without a pace all of them would start, and queue again inside the loop, where nothing can rank or refuse them.
  */
 export class Pace {
-  /** Milliseconds of the loop's time for each request, as last measured. */
-  cost = 0
+  private readonly loop: Loop
+  /** The loop's busy milliseconds for each request, by the cheaper of the last two periods, since one may hold a pause. */
+  private cost = 0
+  private lastCost = 0
   private isOn = false
   private credit = MOST_CREDIT
   private creditedAt: number
-  private since: Reading
+  /** The period that is being measured. */
+  private since: number
+  private idleBefore: number
+  private starts = 0
 
-  constructor(reading: Reading) {
-    this.since = reading
-    this.creditedAt = reading.now
+  constructor(loop: Loop) {
+    this.loop = loop
+    this.since = this.creditedAt = loop.now()
+    this.idleBefore = loop.idleTime()
   }
 
   /** Milliseconds until a request may start. */
@@ -35,15 +41,21 @@ export class Pace {
   }
 
   charge(): void {
+    this.starts++
     if (this.isOn) this.credit -= Math.min(MOST_CREDIT, this.cost * CHARGED_SHARE)
   }
 
   /** Once on, the pace stays on until the backlog has gone, or all of it would start together. */
-  review(reading: Reading, hasBacklog: boolean): void {
-    const { cost, elapsed, idle, starts } = usageBetween(this.since, reading)
-    if (elapsed < PERIOD || starts === 0) return
-    this.cost = cost
+  review(now: number, hasBacklog: boolean): void {
+    const elapsed = now - this.since
+    if (elapsed < PERIOD || this.starts === 0) return
+    const idle = this.loop.idleTime() - this.idleBefore
+    const cost = Math.max(0, elapsed - idle) / this.starts
+    this.cost = Math.min(cost, this.lastCost)
+    this.lastCost = cost
     this.isOn = idle < elapsed * LEAST_IDLE_SHARE || (this.isOn && hasBacklog)
-    this.since = reading
+    this.since = now
+    this.idleBefore += idle
+    this.starts = 0
   }
 }
