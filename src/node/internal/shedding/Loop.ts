@@ -17,7 +17,7 @@ export interface Loop {
 
 export const nodeLoop: Loop = {
   now: () => performance.now(),
-  idleTime: () => performance.nodeTiming.idleTime,
+  idleTime: () => performance.eventLoopUtilization().idle,
   afterReading: (task) => void setImmediate(task),
   afterPromises: (task) => void Promise.resolve(task).then(nextTick),
   after: (millis, task) => void setTimeout(task, millis)
