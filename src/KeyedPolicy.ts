@@ -10,14 +10,20 @@ import { makeKeyed, makeKeyedService } from "./internal/keyed/keyed.ts"
 import type { Exactly, Options, Overrides, Section, SectionsOf } from "./Options.ts"
 import type * as Policy from "./Policy.ts"
 
-/** How many keys are kept, and for how long. */
-export interface KeyOptions {
-  /** The most keys at one time. Default: 1,000. */
+/** How many keys are kept, for how long, and how they differ. */
+export interface KeyOptions<S extends Section = never> {
+  /** The most keys at one time, up to 1,000,000. Those that `optionsFor` knows have as much room again. Default: 100,000. */
   readonly capacity?: number | undefined
   /** A key that has had no call for this long is dropped. Default: 10 minutes. */
   readonly idleAfter?: Duration.Input | undefined
-  /** Give each key gauges of its own, labelled `key`. Otherwise they cover all keys together. Default: true. */
+  /** Give up to 1,000 keys gauges labelled `key`, those in trouble first. The rest share gauges. Default: true. */
   readonly metrics?: boolean | undefined
+  /**
+   * Values to lay over the policy's options for one key, such as its customer's plan. It is asked for each call, so it
+   * must be quick. To change a plan, give another object. Values that are not valid are a defect of that key's calls.
+   * Give `{}` for a customer on the usual plan, and nothing for a stranger: strangers cannot lock the others out.
+   */
+  readonly optionsFor?: ((key: string) => Overrides<S> | undefined) | undefined
 }
 
 /** The errors of the sections, and `BulkheadFull` for a new key that finds no room. */
@@ -162,14 +168,14 @@ export interface KeyedPolicy<in out S extends Section> extends Policy.Any, Metho
 export interface ServiceClass<Self, Name extends string, S extends Section>
   extends Policy.Declared<Self, Name, KeyedPolicy<S>>, Methods<S, Self> {
   /** As declared, for test layers. */
-  readonly "~keys": KeyOptions
+  readonly "~keys": KeyOptions<S>
 }
 
 /** Builds a keyed policy that lives as long as the scope. Bad options are a defect, an `InvalidOptions`. */
 export const make = <const O extends Options>(
   name: string,
   options: Exactly<O, Options>,
-  keys: KeyOptions = {}
+  keys: NoInfer<KeyOptions<SectionsOf<O>>> = {}
 ): Effect.Effect<KeyedPolicy<SectionsOf<O>>, never, Scope.Scope> => Effect.orDie(makeKeyed(name, options, keys))
 
 /**
@@ -191,6 +197,6 @@ export const Service =
   <const Name extends string, const O extends Options>(
     name: Name,
     options: Exactly<O, Options>,
-    keys: KeyOptions = {}
+    keys: NoInfer<KeyOptions<SectionsOf<O>>> = {}
   ): ServiceClass<Self, Name, SectionsOf<O>> =>
     makeKeyedService(name, options, keys)

@@ -39,3 +39,10 @@ test("a test layer compiles only where a key's policy can give its error", () =>
   // @ts-expect-error there is no bulkhead
   TestPolicy.full(Tenants)
 })
+
+test("takes plans only for the sections that it has", () => {
+  const options = { rateLimit: { limit: 1 } }
+  void KeyedPolicy.make("quotas", options, { optionsFor: (key) => (key ? { rateLimit: { limit: 5 } } : undefined) })
+  // @ts-expect-error It has no retry.
+  void KeyedPolicy.make("quotas", options, { optionsFor: () => ({ retry: {} }) })
+})

@@ -36,7 +36,7 @@ describe("a keyed policy", () => {
         name: "hosts",
         inFlight: 1,
         totals: { attempts: 3, calls: { success: 1, failure: 1 }, refusals: { CircuitOpen: 1, BulkheadFull: 1 } },
-        keys: { size: 3, capacity: 1000, evicted: 0, open: ["broken"], full: ["busy"] }
+        keys: { size: 3, capacity: 100_000, evicted: 0, open: ["broken"], full: ["busy"] }
       })
     }).pipe(quiet)
   )
@@ -133,7 +133,7 @@ describe("eviction", () => {
     () =>
       Effect.gen(function* () {
         const options = { circuitBreaker: tripsAtOnce, bulkhead: { maxConcurrent: 1 }, timeout: "1 minute" } as const
-        const keyed = yield* KeyedPolicy.make("hosts", options)
+        const keyed = yield* KeyedPolicy.make("hosts", options, { capacity: 1000 })
         yield* outcome(keyed.protect("broken", down))
         yield* start(keyed.protect("busy", Effect.never))
         for (let key = 0; key < 100_000; key++) yield* keyed.protect(`host${key}`, ok)
@@ -261,8 +261,8 @@ describe("eviction", () => {
   it("looks at a key that cannot go once, however many new keys are refused", () => {
     let looks = 0
     const table = new KeyTable(1000, Infinity, { keepFor: () => (looks++, Infinity), close: () => {} })
-    for (let key = 0; key < 1000; key++) table.release(table.acquire(`old${key}`, 0, String)!, 0)
-    const admitted = Array.from({ length: 10_000 }, (_, key) => table.acquire(`new${key}`, key, String)).filter(Boolean)
+    for (let key = 0; key < 1000; key++) table.release(table.add(`old${key}`, ""), 0)
+    const admitted = Array.from({ length: 10_000 }, (_, key) => table.makeRoom(false, key)).filter(Boolean)
     expect([admitted.length, looks]).toEqual([0, 1000])
   })
 })

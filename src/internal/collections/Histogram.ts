@@ -24,12 +24,14 @@ const NO_COUNTS = new Float64Array(BOUNDS.length + 1)
 
 /** Durations in milliseconds. It only ever counts up; a recent view is the difference from an earlier copy. */
 export class Histogram implements Sample {
-  counts = NO_COUNTS
+  /** Gets every duration too. */
+  whole: Histogram | undefined = undefined
   count = 0
   sum = 0
   min = Infinity
   max = -Infinity
   readonly since: number
+  private buckets = NO_COUNTS
   private older: Sample
   private newer: Sample
   private lastAt = -Infinity
@@ -41,10 +43,19 @@ export class Histogram implements Sample {
     this.older = this.newer = { counts: NO_COUNTS, count: 0, sum: 0, since: now }
   }
 
+  /** Many keys have one call and no more, so the buckets are made only for a second duration or for a reader. */
+  get counts(): Float64Array {
+    if (this.buckets === NO_COUNTS && this.count > 0) (this.buckets = NO_COUNTS.slice())[bucketOf(this.min)] = 1
+    return this.buckets
+  }
+
   record(duration: number, now: number): void {
-    if (this.count === 0) this.begin(now)
-    else if (now - this.newer.since >= PERIOD) this.rotate(now)
-    this.counts[bucketOf(duration)]!++
+    this.whole?.record(duration, now)
+    if (this.count === 0) this.older = this.newer = { counts: NO_COUNTS, count: 0, sum: 0, since: now }
+    else {
+      if (now - this.newer.since >= PERIOD) this.rotate(now)
+      this.counts[bucketOf(duration)]!++
+    }
     this.count++
     this.sum += duration
     this.lastAt = now
@@ -69,11 +80,6 @@ export class Histogram implements Sample {
       sum: this.sum - from.sum,
       since: from.since
     }
-  }
-
-  private begin(since: number): void {
-    this.older = this.newer = { ...this.newer, since }
-    this.counts = NO_COUNTS.slice()
   }
 
   private rotate(now: number): void {

@@ -7,9 +7,11 @@ const FOR_EVER = Number.MAX_VALUE
 /** A key's place in the table. As an alarm, it is due when a key that had to be kept may go. */
 export class Entry<V> extends Alarm {
   readonly key: string
-  readonly value: V
-  users = 0
+  value: V
+  users = 1
   usedAt = 0
+  /** A key is regular from its second use. */
+  standing: "new" | "regular" | "spared" = "new"
   previous: Entry<V> | undefined = undefined
   next: Entry<V> | undefined = undefined
 
@@ -26,12 +28,12 @@ export class Entry<V> extends Alarm {
 interface Lifecycle<V> {
   /** For how much longer a value that nobody is using must be kept. */
   keepFor(value: V, now: number): number
-  close(value: V): void
+  close(entry: Entry<V>): void
 }
 
 /**
- * A bounded map that drops its least recently used key. An entry is in use, in `unused`, or in `kept`, so
- * finding room never walks past entries that cannot go.
+ * A bounded map that drops its least recently used key. An entry is in use, or in one of `unused`, `kept` and
+ * `spared`, so finding room never walks past entries that cannot go.
  */
 export class KeyTable<V> {
   readonly entries = new Map<string, Entry<V>>()
@@ -40,22 +42,38 @@ export class KeyTable<V> {
   private readonly idleAfter: number
   private readonly lifecycle: Lifecycle<V>
   private readonly unused = new List<Entry<V>>()
+  /** Regular keys that new ones would have pushed out. A flood of keys that are used once cannot take their places. */
+  private readonly spared = new List<Entry<V>>()
+  private readonly mostSpared: number
   private readonly kept = new AlarmHeap()
 
   constructor(capacity: number, idleAfter: number, lifecycle: Lifecycle<V>) {
     this.capacity = capacity
+    this.mostSpared = Math.floor(capacity / 10)
     this.idleAfter = idleAfter
     this.lifecycle = lifecycle
   }
 
-  /** Returns nothing if the key is new and no other can make room for it. */
-  acquire(key: string, now: number, open: (key: string) => V): Entry<V> | undefined {
-    let entry = this.entries.get(key)
-    if (entry === undefined) {
-      if (this.entries.size >= this.capacity && !this.evictOne(now, now)) return undefined
-      this.entries.set(key, (entry = new Entry(key, open(key))))
-    }
+  /** Keeps the key, if it is there, until `release`. */
+  acquire(key: string): Entry<V> | undefined {
+    const entry = this.entries.get(key)
+    if (entry === undefined) return undefined
     if (entry.users++ === 0) this.unlist(entry)
+    entry.standing = "regular"
+    return entry
+  }
+
+  /** Whether a key may be added. Those that are known have as much room again, which a flood of others cannot take. */
+  makeRoom(isKnown: boolean, now: number): boolean {
+    const { capacity, entries } = this
+    while (entries.size >= capacity && this.evictOne(now, now));
+    return entries.size < (isKnown ? 2 * capacity : capacity)
+  }
+
+  /** Keeps the new key until `release`. */
+  add(key: string, value: V): Entry<V> {
+    const entry = new Entry(key, value)
+    this.entries.set(key, entry)
     return entry
   }
 
@@ -68,7 +86,7 @@ export class KeyTable<V> {
 
   /** When the first of the keys that have to be kept may go. */
   get nextFreeAt(): number {
-    const at = this.kept.earliest?.at ?? Infinity
+    const at = Math.min(this.kept.earliest?.at ?? Infinity, (this.spared.first?.usedAt ?? Infinity) + this.idleAfter)
     return at === FOR_EVER ? Infinity : at
   }
 
@@ -84,16 +102,24 @@ export class KeyTable<V> {
         this.keep(entry, Math.min(keepUntil, FOR_EVER))
         continue
       }
+      const isSpared = entry.standing === "regular" && this.mostSpared > 0 && entry.usedAt > now - this.idleAfter
       this.unlist(entry)
+      if (isSpared) {
+        entry.standing = "spared"
+        this.spared.push(entry)
+        continue
+      }
       this.entries.delete(entry.key)
       this.evicted++
-      this.lifecycle.close(entry.value)
+      this.lifecycle.close(entry)
       return true
     }
     return false
   }
 
   private oldest(unusedSince: number, now: number): Entry<V> | undefined {
+    const { first: spared, size } = this.spared
+    if (spared !== undefined && (size > this.mostSpared || spared.usedAt <= now - this.idleAfter)) return spared
     const due = this.kept.earliest as Entry<V> | undefined
     if (due !== undefined && due.at <= now && due.usedAt <= unusedSince) return due
     const { first } = this.unused
@@ -107,7 +133,10 @@ export class KeyTable<V> {
   }
 
   private unlist(entry: Entry<V>): void {
-    if (!this.unused.remove(entry)) this.kept.remove(entry)
+    if (entry.standing === "spared") {
+      this.spared.remove(entry)
+      entry.standing = "regular"
+    } else if (!this.unused.remove(entry)) this.kept.remove(entry)
     entry.at = Infinity
   }
 }

@@ -12,14 +12,15 @@ export const UNDECLARED = "the code does not declare this section, and adding it
 export const applyOverrides = (
   name: string,
   options: Options,
-  overrides: unknown
+  overrides: unknown,
+  origin: Origin = { source: "reconfigure" }
 ): Effect.Effect<Options, InvalidOptions> => {
   const problems = isGroup(overrides)
     ? undeclaredSections(options, overrides)
     : [{ path: [], message: `expected an object, got ${show(overrides)}` }]
   return problems.length > 0
     ? Effect.fail(new InvalidOptions({ policy: name, problems }))
-    : Effect.succeed(overlay(options, overrides, { source: "reconfigure" }))
+    : Effect.succeed(overlay(options, overrides, origin))
 }
 
 const undeclaredSections = (options: Options, overrides: Options): ReadonlyArray<Problem> =>

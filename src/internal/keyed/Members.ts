@@ -1,140 +1,165 @@
-import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
-import { Struct } from "effect/Schema"
+import { optional, Struct } from "effect/Schema"
 import type * as Tracer from "effect/Tracer"
 import type { BulkheadFull } from "../../Errors.ts"
+import type { Decision } from "../../Event.ts"
 import type { Snapshot } from "../../KeyedPolicy.ts"
-import { KeyTable } from "../collections/KeyTable.ts"
 import type { Config } from "../config/Config.ts"
 import { changesBetween, settingsOf } from "../config/inForce.ts"
+import { sectionsOf } from "../config/sections.ts"
 import { SECTION_KINDS } from "../sections/all.ts"
 import { BreakerGate } from "../sections/circuitBreaker/BreakerGate.ts"
 import { BulkheadGate } from "../sections/bulkhead/BulkheadGate.ts"
 import type { Gate } from "../runner/Gate.ts"
+import { isGateKind } from "../runner/Section.ts"
 import type { Place } from "../runner/Target.ts"
 import { liftedPlan } from "../observing/lifting.ts"
 import { bulkheadFull } from "../model/errors.ts"
 import { type Identity, refusedBy } from "../model/refusals.ts"
 import { show } from "../options/problems.ts"
-import { Flag, integer, PositiveDuration, withDefault } from "../options/schema.ts"
-import { contextForKey } from "../telemetry/keyContext.ts"
-import { registerMetrics } from "../telemetry/metrics/register.ts"
-import { addTotals, noTotals, Reporter } from "../telemetry/Reporter.ts"
+import { callback, Flag, integer, PositiveDuration, withDefault } from "../options/schema.ts"
 import { spared, summarize } from "../telemetry/findings.ts"
 import { registerFindings } from "../telemetry/metrics/findings.ts"
+import { addTotals, Reporter } from "../telemetry/Reporter.ts"
 import type { Trouble } from "../telemetry/Symptoms.ts"
 import { SHORTEST_WAIT, Timer } from "../time/Timer.ts"
 import { awaitLingering } from "../policy/closing.ts"
-import { Core, type Surroundings } from "../policy/Core.ts"
+import { Core, type CoreOptions, type Surroundings } from "../policy/Core.ts"
+import { Dormant } from "./Dormant.ts"
+import { KeyMetrics } from "./KeyMetrics.ts"
+import { type Key, Keys, type KeysHost } from "./Keys.ts"
 import { Lobby, type LobbyHost, type Pinned } from "./Lobby.ts"
+import { type OptionsFor, Plans } from "./Plans.ts"
+import { Shortcut, type ShortcutHost } from "./Shortcut.ts"
 
 export const LONGEST_KEY = 512
 
+/** Up to this many keys, each has a core from its first call, and so has counts of its own. */
+const FEW_KEYS = 1000
+
 export const KeysSchema = Struct({
-  capacity: withDefault(integer(1), 1000),
+  capacity: withDefault(integer(1), 100_000),
   idleAfter: withDefault(PositiveDuration, "10 minutes"),
-  metrics: withDefault(Flag, true)
+  metrics: withDefault(Flag, true),
+  optionsFor: optional(callback<OptionsFor>())
 })
 
-interface Member {
-  readonly core: Core
-  readonly removeMetrics: () => void
-}
-
-/** A keyed policy's state: a core for each key. */
-export class Members implements LobbyHost {
+/** A keyed policy's state: its keys, and what they have in common. */
+export class Members implements KeysHost, LobbyHost, ShortcutHost {
   readonly kind = "keyed"
   readonly name: string
   readonly identity: Identity
-  /** Counts the calls that found no room for their key, and carries every key's events to subscribers. */
+  readonly timer: Timer
+  /** Has the counts that no key's core has, and every key's durations. It carries every key's events to subscribers. */
   readonly reporter: Reporter
-  /** Called with each new key's core, before its first call. Test layers set it. */
+  /** Called with each new core, before its first call. Test layers set it. */
   onNewKey: (core: Core) => void = constVoid
-  private current: Config
-  private readonly table: KeyTable<Member>
+  private plans: Plans
+  private readonly keys: Keys
   private readonly lobby = new Lobby(this)
-  private readonly timer: Timer
+  private readonly coreOptions: CoreOptions
+  private readonly hasOnlyRateLimit: boolean
+  private readonly metrics: KeyMetrics
   private readonly removeFindings: () => void
-  private readonly context: Context.Context<never>
-  private readonly evictedTotals = noTotals()
-  private readonly labelsKeys: boolean
-  private readonly removeMetrics: () => void
-  private isClosed = false
 
   constructor(name: string, config: Config, keys: typeof KeysSchema.Type, { context, identity }: Surroundings) {
+    const kinds = SECTION_KINDS.filter(({ section }) => config[section] !== undefined)
     this.name = name
     this.identity = identity
-    this.current = config
-    this.context = context
-    this.labelsKeys = keys.metrics
+    this.plans = new Plans(name, config, keys.optionsFor)
+    this.coreOptions = { context, identity, kinds }
     this.timer = Timer.of(context)
+    const reporter = (this.reporter = new Reporter(name, context, this.timer))
+    this.keys = new Keys(keys.capacity, keys.idleAfter, this)
+    const sections = sectionsOf(config.options)
+    this.hasOnlyRateLimit = sections.join() === "rateLimit"
+    const whole = { name, reporter, sections, gateKinds: kinds.filter(isGateKind) }
+    this.metrics = new KeyMetrics(whole, this, context, keys.metrics)
     this.removeFindings = registerFindings(name, context, () => this.troubles())
-    this.reporter = new Reporter(name, context, this.timer)
-    this.removeMetrics = registerMetrics({ name, reporter: this.reporter, sections: [] }, context, undefined)
-    this.table = new KeyTable<Member>(keys.capacity, keys.idleAfter, {
-      keepFor: ({ core }, now) => core.keepFor(now),
-      close: (member) => this.retire(member)
+    reporter.watch((decision: Decision & { readonly key?: string }) => {
+      if (this.keys.table.entries.has(decision.key!)) this.metrics.hear(decision, decision.key!, this.timer.now())
     })
   }
 
   get config(): Config {
-    return this.current
+    return this.plans.base
   }
 
-  /** A key's core, if it has one. Looking neither adds the key nor keeps it. */
+  /** A key's core, if the key is there. Looking neither adds the key nor keeps it. */
   find(key: string): Core | undefined {
-    return this.table.entries.get(key)?.value.core
+    const entry = this.keys.table.entries.get(key)
+    return entry && this.wake(entry)
   }
 
-  *byKey(): Iterable<readonly [key: string, core: Core]> {
-    for (const [key, { value }] of this.table.entries) yield [key, value.core]
+  /** Leaves out the keys that are dormant. */
+  byKey(): ReadonlyArray<readonly [key: string, core: Core]> {
+    return this.keys.cores()
   }
 
-  /** Returns nothing if the key is new, there is no room for it, and the call does not wait. */
-  pin(key: string, waits?: boolean): Pinned | undefined {
-    const { lobby, table } = this
-    // An empty label is the same as none, so its series would clash with those of the whole.
-    if (typeof key !== "string" || key.length === 0 || key.length > LONGEST_KEY) {
-      const got = show(typeof key === "string" ? key.slice(0, LONGEST_KEY) : key)
-      throw new TypeError(`A key of ${JSON.stringify(this.name)}: expected 1 to ${LONGEST_KEY} characters, got ${got}`)
-    }
-    const isBehindOthers = lobby.guests.size > 0 && !table.entries.has(key)
-    const pinned = isBehindOthers ? undefined : this.acquire(key, this.open)
-    return pinned ?? (waits === true ? lobby.pin(key) : undefined)
+  /** The place for a call. Nothing if the key is new, there is no room for it, and the call does not wait. */
+  enter(key: string, waits?: boolean): Place | undefined {
+    const config = this.configOf(key)
+    const now = this.timer.now()
+    const entry = this.acquire(key, config, now)
+    if (entry === undefined) return waits === true ? this.lobby.pin(key) : undefined
+    const { value } = entry
+    const mayStayDormant = this.hasOnlyRateLimit && value instanceof Dormant && this.keys.table.entries.size > FEW_KEYS
+    if (mayStayDormant && Shortcut.isOpenTo(value, config, now)) return new Shortcut(this, entry, value)
+    return this.pinned(entry, config, now)
+  }
+
+  /** A key's core, for an order. Nothing if the key is new, and there is no room for it. */
+  pin(key: string): Pinned | undefined {
+    const config = this.configOf(key)
+    const now = this.timer.now()
+    const entry = this.acquire(key, config, now)
+    return entry && this.pinned(entry, config, now)
+  }
+
+  wake(entry: Key): Core {
+    return this.keys.wake(entry, this.timer.now())
+  }
+
+  release(entry: Key): void {
+    this.keys.table.release(entry, this.timer.now())
+    if (this.lobby.queue.size > 0) this.lobby.serve()
+  }
+
+  removed(key: string): void {
+    this.metrics.remove(key)
   }
 
   makeCore(key: string, lastGate?: Gate): Core {
-    const context = contextForKey(this.context, key)
-    const core = new Core(this.name, this.current, { context, identity: this.identity, kinds: SECTION_KINDS, lastGate })
-    core.reporter.partOf(this.reporter)
-    core.reporter.listen((decision) => {
-      const keyed = { ...decision, key }
-      if (decision._tag !== "Reconfigured") this.reporter.publish(keyed)
-    })
+    const config = this.plans.configOrBase(key)
+    const core = new Core(this.name, config, lastGate ? { ...this.coreOptions, lastGate } : this.coreOptions)
+    core.reporter.partOf(this.reporter, key)
     this.onNewKey(core)
     return core
   }
 
   seat(key: string, core: Core): Pinned | undefined {
-    return this.acquire(key, () => this.memberOf(key, core))
+    const config = this.plans.configOrBase(key)
+    const now = this.timer.now()
+    const entry = this.add(key, config, now)
+    return entry && this.pinned(entry, config, now, core)
   }
 
   drop(core: Core): void {
-    // Its calls still count in the totals.
-    this.retire(this.memberOf(undefined, core))
+    addTotals(this.reporter.totals, core.reporter.totals)
   }
 
   nextRoomAt(): number {
-    return Math.max(this.table.nextFreeAt, this.timer.now() + SHORTEST_WAIT)
+    return Math.max(this.keys.table.nextFreeAt, this.timer.now() + SHORTEST_WAIT)
   }
 
   addWaiting(calls: number): void {
     this.reporter.inFlight += calls
+    this.metrics.coverRest()
   }
 
   refuse(key: string, span: Tracer.AnySpan | undefined): Effect.Effect<never, BulkheadFull> {
-    const error = refusedBy(this.identity, bulkheadFull(this.name, this.table.capacity, "tooManyKeys"))
+    const error = refusedBy(this.identity, bulkheadFull(this.name, this.keys.table.capacity, "tooManyKeys"))
     const decision = { _tag: "Refused", error, key } as const
     this.reporter.report(decision, span)
     return Effect.fail(error)
@@ -143,44 +168,48 @@ export class Members implements LobbyHost {
   /** While the policy only observes, a call whose key finds no room runs all the same, outside any key. */
   placeToObserve(key: string, waits: boolean | undefined): Place {
     const { identity, name, reporter, timer } = this
-    const pinned = this.pin(key)
+    const pinned = this.enter(key)
     if (pinned === undefined && waits !== true) reporter.countWould(bulkheadFull(name, 0, "tooManyKeys"))
-    const plan = liftedPlan(this.current, constVoid)
+    const plan = liftedPlan(this.config, constVoid)
     return pinned ?? { host: { name, identity, plan, reporter, sqlAilment: undefined, timer } }
   }
 
   reconfigure(config: Config): void {
-    const changes = changesBetween(this.current, config)
-    this.current = config
-    for (const core of this.cores()) core.reconfigure(config)
-    this.table.reconsider(this.timer.now())
+    const { keys, timer } = this
+    const changes = changesBetween(this.config, config)
+    const plans = (this.plans = new Plans(this.name, config, this.plans.optionsFor))
+    for (const [key, core] of this.allCores()) core.reconfigure(plans.configOrBase(key))
+    for (const entry of config.rateLimit ? keys.table.entries.values() : []) {
+      const { key, value } = entry
+      if (value instanceof Dormant) entry.value = Dormant.under(plans.configOrBase(key), timer.now(), value.meters)
+    }
+    keys.table.reconsider(timer.now())
     this.lobby.serve()
     this.reporter.report({ _tag: "Reconfigured", changes }, undefined)
   }
 
   snapshot(): Snapshot {
-    const { capacity, entries, evicted } = this.table
+    const { capacity, entries, evicted } = this.keys.table
     const now = this.timer.now()
     const sum = this.reporter.counts()
     const open: Array<string> = []
     const forced: Array<string> = []
     const failing: Array<string> = []
     const full: Array<string> = []
-    addTotals(sum.totals, this.evictedTotals)
-    for (const [key, { value }] of entries) {
-      const { inFlight, lingering, totals } = value.core.reporter
-      const slots = value.core.gate(BulkheadGate)?.snapshot()
+    for (const [key, core] of this.keys.cores()) {
+      const { inFlight, lingering, totals } = core.reporter
+      const slots = core.gate(BulkheadGate)?.snapshot()
       addTotals(sum, { inFlight, lingering, totals })
-      if (value.core.gate(BreakerGate)?.isRefusing(now)) open.push(key)
-      if (value.core.gate(BreakerGate)?.isForced(now)) forced.push(key)
-      if (value.core.reporter.failing()) failing.push(key)
+      if (core.gate(BreakerGate)?.isRefusing(now)) open.push(key)
+      if (core.gate(BreakerGate)?.isForced(now)) forced.push(key)
+      if (core.reporter.failing()) failing.push(key)
       if (slots !== undefined && slots.running >= slots.limit) full.push(key)
     }
     return {
       name: this.name,
       ...sum,
-      settings: settingsOf(this.current),
-      ...(this.current.observeOnly && { observeOnly: true }),
+      settings: settingsOf(this.config),
+      ...(this.config.observeOnly && { observeOnly: true }),
       keys: { size: entries.size, capacity, evicted, open, forced, failing, full }
     }
   }
@@ -196,47 +225,48 @@ export class Members implements LobbyHost {
   }
 
   troublesOfParts(): Array<Trouble> {
-    return [...this.byKey()].flatMap(([key, core]) => this.troublesOf(key, core))
+    return this.byKey().flatMap(([key, core]) => this.troublesOf(key, core))
   }
 
   /** Calls that come later are still protected, but leave no series behind. */
   close(): Effect.Effect<void> {
-    const reporters = this.cores().map(({ reporter }) => reporter)
+    const reporters = this.allCores().map(([, core]) => core.reporter)
     return Effect.map(awaitLingering(this.name, reporters), () => {
-      this.isClosed = true
-      for (const { value } of this.table.entries.values()) value.removeMetrics()
-      this.removeMetrics()
+      this.metrics.close()
       this.removeFindings()
       this.reporter.close()
       this.timer.stopIfIdle()
     })
   }
 
-  private cores(): ReadonlyArray<Core> {
-    const members = [...this.table.entries.values()].map(({ value }) => value)
-    return [...members, ...this.lobby.guests.values()].map(({ core }) => core)
+  private allCores(): ReadonlyArray<readonly [key: string, core: Core]> {
+    return [...this.keys.cores(), ...Array.from(this.lobby.guests, ([key, { core }]) => [key, core] as const)]
   }
 
-  private acquire(key: string, open: (key: string) => Member): Pinned | undefined {
-    const { lobby, table, timer } = this
-    const entry = table.acquire(key, timer.now(), open)
-    if (entry === undefined) return undefined
-    const release = (): void => {
-      table.release(entry, timer.now())
-      if (lobby.queue.size > 0) lobby.serve()
-    }
-    return { host: entry.value.core, release }
+  /** Keeps the key until `release`. Returns nothing if it is new, there is no room for it, or others wait for room. */
+  private acquire(key: string, config: Config, now: number): Key | undefined {
+    const { guests } = this.lobby
+    const isBehindOthers = guests.size > 0 && (config === this.config || guests.has(key))
+    return this.keys.table.acquire(key) ?? (isBehindOthers ? undefined : this.add(key, config, now))
   }
 
-  private readonly open = (key: string): Member => this.memberOf(key, this.makeCore(key))
-
-  private memberOf(key: string | undefined, core: Core): Member {
-    const label = this.labelsKeys ? key : undefined
-    return { core, removeMetrics: this.isClosed ? constVoid : registerMetrics(core, this.context, label) }
+  private add(key: string, config: Config, now: number): Key | undefined {
+    const { table } = this.keys
+    if (!table.makeRoom(config !== this.config, now)) return undefined
+    this.metrics.add(key)
+    return table.add(key, Dormant.under(config, now))
   }
 
-  private retire({ core, removeMetrics }: Member): void {
-    addTotals(this.evictedTotals, core.reporter.totals)
-    removeMetrics()
+  private pinned(entry: Key, config: Config, now: number, given?: Core): Pinned {
+    const core = this.keys.wake(entry, now, given)
+    if (core.config !== config) core.reconfigure(config)
+    return { host: core, release: () => this.release(entry) }
+  }
+
+  private configOf(key: string): Config {
+    // An empty label is the same as none, so its series would clash with those of the whole.
+    if (typeof key === "string" && key.length > 0 && key.length <= LONGEST_KEY) return this.plans.configOf(key)
+    const got = show(typeof key === "string" ? key.slice(0, LONGEST_KEY) : key)
+    throw new TypeError(`A key of ${JSON.stringify(this.name)}: expected 1 to ${LONGEST_KEY} characters, got ${got}`)
   }
 }

@@ -22,7 +22,7 @@ import { circuitOf, runnerOf } from "../policy/single.ts"
 export const makeMembers = Effect.fnUntraced(function* (
   name: string,
   options: Options,
-  keys: KeyOptions,
+  keys: object,
   serviceKey?: string
 ): Effect.fn.Return<Members, InvalidOptions, Scope.Scope> {
   const config = yield* configure(name, options)
@@ -50,7 +50,7 @@ export const keyedOf = <S extends Section>(
 export const makeKeyed = <S extends Section>(
   name: string,
   options: Options,
-  keys: KeyOptions,
+  keys: KeyOptions<S>,
   serviceKey?: string
 ): Effect.Effect<KeyedPolicy<S>, InvalidOptions, Scope.Scope> =>
   Effect.map(makeMembers(name, options, keys, serviceKey), (members) => keyedOf<S>(members))
@@ -58,7 +58,7 @@ export const makeKeyed = <S extends Section>(
 export const makeKeyedService = <Self, Name extends string, S extends Section>(
   name: Name,
   options: Options,
-  keys: KeyOptions
+  keys: KeyOptions<S>
 ): ServiceClass<Self, Name, S> => {
   const service = declareService<Self, Name, KeyedPolicy<S>>("KeyedPolicy", name, options, (options, serviceKey) =>
     makeKeyed(name, options, keys, serviceKey)
@@ -84,7 +84,7 @@ const targetOf = (members: Members, key: string): Target => ({
   enter: (caller, options) => {
     members.reporter.countTenant("calls", caller)
     if (members.config.observeOnly) return members.placeToObserve(key, options?.wait)
-    return members.pin(key, options?.wait) ?? { host: undefined, refusal: members.refuse(key, caller.cache.span) }
+    return members.enter(key, options?.wait) ?? { host: undefined, refusal: members.refuse(key, caller.cache.span) }
   }
 })
 

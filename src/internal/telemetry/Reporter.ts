@@ -80,6 +80,7 @@ export class Reporter {
   private readonly diagnosis = new Diagnosis()
   private lastRetried: string | undefined = undefined
   private whole: Reporter | undefined = undefined
+  private key: string | undefined = undefined
   private tenants: TenantTally | undefined = undefined
   private lingeringNow = 0
   private noneLingers: Latch.Latch | undefined = undefined
@@ -87,7 +88,7 @@ export class Reporter {
   private watchers: ReadonlyArray<Listener> = []
   private readonly policy: string
   private readonly context: Context.Context<never>
-  private readonly subscribers = new Set<Queue.Queue<Event, Cause.Done>>()
+  private subscribers: Set<Queue.Queue<Event, Cause.Done>> | undefined = undefined
   private closed = false
 
   constructor(policy: string, context: Context.Context<never>, timer: Timer) {
@@ -95,7 +96,7 @@ export class Reporter {
     this.context = context
     this.timer = timer
     this.attemptLatency = new Histogram(timer.now())
-    this.queueLatency = new Histogram(timer.now())
+    this.queueLatency = new Histogram(this.attemptLatency.since)
   }
 
   /** Attempts that were told to stop and are still running. */
@@ -106,10 +107,10 @@ export class Reporter {
   get events(): Stream.Stream<Event> {
     const subscribe = Effect.map(Queue.sliding<Event, Cause.Done>(SUBSCRIBER_BUFFER), (queue) => {
       if (this.closed) Queue.endUnsafe(queue)
-      else this.subscribers.add(queue)
+      else (this.subscribers ??= new Set()).add(queue)
       return queue
     })
-    const subscription = Effect.acquireRelease(subscribe, (queue) => Effect.sync(() => this.subscribers.delete(queue)))
+    const subscription = Effect.acquireRelease(subscribe, (queue) => Effect.sync(() => this.subscribers?.delete(queue)))
     return Stream.unwrap(Effect.map(subscription, Stream.fromQueue))
   }
 
@@ -126,18 +127,23 @@ export class Reporter {
   }
 
   report(decision: Decision, span: Tracer.AnySpan | undefined): void {
+    const { key } = this
     this.count(decision)
     // Decisions are made inside timers and gates, where a tracer that throws would leave a call hanging.
     if (span?._tag === "Span" && span.sampled) Result.try(() => trace(span, decision, this.policy, this.timer.clock))
     this.publish(decision)
     for (const listener of this.listeners) listener(decision)
+    if (key !== undefined && decision._tag !== "Reconfigured") this.whole!.publish({ ...decision, key } as Decision)
     const log = logOf(decision, this.policy)
-    if (log !== undefined) Effect.runForkWith(this.context)(log)
+    if (log !== undefined) Effect.runForkWith(this.context)(key === undefined ? log : Effect.annotateLogs(log, { key }))
   }
 
   /** This is one key's reporter. Keys that each fail a little must still add up to a policy that is failing. */
-  partOf(whole: Reporter): void {
+  partOf(whole: Reporter, key: string): void {
     this.whole = whole
+    this.key = key
+    this.attemptLatency.whole = whole.attemptLatency
+    this.queueLatency.whole = whole.queueLatency
   }
 
   /** Counts a call, or a refusal, for its caller's tenant if it has one. */
@@ -194,7 +200,7 @@ export class Reporter {
   /** Tells only the subscribers and the watchers. */
   publish(decision: Decision): void {
     for (const watcher of this.watchers) watcher(decision)
-    if (this.subscribers.size === 0) return
+    if (!this.subscribers?.size) return
     const event = { policy: this.policy, at: this.timer.clock.currentTimeMillisUnsafe(), ...decision }
     for (const queue of this.subscribers) Queue.offerUnsafe(queue, event)
   }
@@ -218,7 +224,7 @@ export class Reporter {
 
   close(): void {
     this.closed = true
-    for (const queue of this.subscribers) Queue.endUnsafe(queue)
+    for (const queue of this.subscribers ?? []) Queue.endUnsafe(queue)
   }
 
   private countSymptom(symptom: Symptom | undefined, cause?: string): void {

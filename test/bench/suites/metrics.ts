@@ -10,7 +10,7 @@ const idempotent = { idempotent: true }
 const otherwise = () => Effect.void
 
 const churn = async (metrics: boolean) => {
-  const keyed = await keep(KeyedPolicy.make("bench", stack, { metrics }))
+  const keyed = await keep(KeyedPolicy.make("bench", stack, { capacity: 1000, metrics }))
   let key = 0
   return effectLoop(() => keyed.protect(String(key++), work, idempotent))
 }
@@ -47,6 +47,6 @@ export const report = async () => {
     names.map((name) => [name, whole(nanos[name])])
   )
   const scrapes: Array<Array<string>> = []
-  for (const keys of [0, 1000]) scrapes.push(await isolated(import.meta.url, "scrape", 20, keys))
+  for (const keys of [0, 1000, 100_000]) scrapes.push(await isolated(import.meta.url, "scrape", 20, keys))
   table("One Prometheus scrape", ["", "series", "ms"], scrapes)
 }

@@ -102,7 +102,7 @@ export class History {
       for (const [key, core] of state.byKey()) {
         const { calls, failed, refused } = meter.added(core, countsOf(core.reporter.totals))
         const { limit, running } = slotsOf(core)
-        const latencyMillis = meter.addedP99(core.reporter.attemptLatency, durations)
+        const latencyMillis = meter.addedP99(core.reporter.attemptLatency)
         parts.set(key, { calls, failed, refused, latencyMillis, running, limit })
       }
     } else if (state.kind === "balanced") {

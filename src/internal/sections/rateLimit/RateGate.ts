@@ -91,7 +91,7 @@ class Turn implements Asker {
 export class RateGate implements SectionGate<Config, State, Turn>, Shareable<RateListener, RateControls> {
   static readonly section = "rateLimit"
   static readonly gauges = GAUGES
-  private readonly limit: RateLimit
+  readonly limit: RateLimit
   private readonly host: GateHost
   private config: Config
   private fraction = 1

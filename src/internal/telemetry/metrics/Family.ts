@@ -4,7 +4,15 @@ import type { SectionName } from "../../../Options.ts"
 import type { Totals } from "../../../Snapshot.ts"
 import { noTotals } from "../Reporter.ts"
 import { Ledger } from "./Ledger.ts"
-import { COUNTERS, type Definition, type GaugeDefinition, gaugesOf, HISTOGRAMS, type Metered } from "./series.ts"
+import {
+  COUNTERS,
+  type Definition,
+  type GaugeDefinition,
+  gaugesOf,
+  HISTOGRAMS,
+  type Metered,
+  withParts
+} from "./series.ts"
 
 type Labels = Metric.Metric.AttributeSet
 
@@ -47,21 +55,29 @@ export class Family {
     return this.everyone === undefined
   }
 
-  /** To Prometheus an empty label is no label, so `""` stands for no key. */
-  join(source: Metered, key: string): void {
-    const { byKey, labels } = this
+  /** Adds a source to the counters, and to the gauges that are not for each key. */
+  join(source: Metered): void {
     this.ledger.open(source)
-    this.everyone ??= this.addGauges(this.policyGauges, labels)
+    this.everyone ??= this.addGauges(this.policyGauges, this.labels)
     this.everyone.sources.add(source)
-    const { keyGauges = this.keyGauges } = source
-    if (!byKey.has(key)) byKey.set(key, this.addGauges(keyGauges, key === "" ? labels : { ...labels, key }))
-    byKey.get(key)!.sources.add(source)
   }
 
-  leave(source: Metered, key: string): void {
+  leave(source: Metered): void {
     this.ledger.close(source)
-    if (this.wasLast(source, this.byKey.get(key)!)) this.byKey.delete(key)
     if (this.wasLast(source, this.everyone!)) this.everyone = undefined
+  }
+
+  /** Adds it to the gauges for a key, and returns how to take it out. To Prometheus `""` is the same as no label. */
+  joinKey(source: Metered, key: string): () => void {
+    const { byKey, labels } = this
+    const { keyGauges = this.keyGauges } = source
+    if (keyGauges.length === 0) return constVoid
+    const members = byKey.get(key) ?? this.addGauges(keyGauges, key === "" ? labels : { ...labels, key })
+    byKey.set(key, members)
+    members.sources.add(source)
+    return () => {
+      if (this.wasLast(source, members)) byKey.delete(key)
+    }
   }
 
   removeTotals(): void {
@@ -101,7 +117,7 @@ export class Family {
       const { highest, labels: own } = definition
       return this.add("Gauge", definition, own === undefined ? labels : { ...labels, ...own }, () => {
         let value = 0
-        for (const source of sources) {
+        for (const source of [...sources].flatMap(withParts)) {
           const reading = definition.read(source)
           value = highest ? Math.max(value, reading) : value + reading
         }

@@ -2,7 +2,7 @@ import type * as Metric from "effect/Metric"
 import type { Totals } from "../../../Snapshot.ts"
 import { BOUNDS, type Histogram } from "../../collections/Histogram.ts"
 import { addTotals, noTotals } from "../Reporter.ts"
-import type { HistogramDefinition, Metered } from "./series.ts"
+import { type HistogramDefinition, type Metered, withParts } from "./series.ts"
 
 /** In milliseconds. Each is one of the histogram's own bounds, so the exported counts are exact. */
 const EXPORTED_BOUNDS = [1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 25_000, 50_000]
@@ -28,7 +28,7 @@ export class Ledger {
   count(read: (totals: Totals) => number): number {
     this.absorbClosed()
     let count = read(this.closed.totals)
-    for (const source of this.sources) count += read(source.reporter.totals)
+    for (const source of this.sources) for (const { reporter } of withParts(source)) count += read(reporter.totals)
     return count
   }
 
@@ -54,8 +54,8 @@ export class Ledger {
   private absorbClosed(): void {
     const { closed, closing, sources } = this
     for (const source of closing) {
-      if (source.reporter.inFlight > 0) continue
-      addTotals(closed.totals, source.reporter.totals)
+      if (withParts(source).some(({ reporter }) => reporter.inFlight > 0)) continue
+      for (const { reporter } of withParts(source)) addTotals(closed.totals, reporter.totals)
       addDurations(closed.attemptLatency, source.reporter.attemptLatency)
       addDurations(closed.queueLatency, source.reporter.queueLatency)
       closing.delete(source)

@@ -24,6 +24,28 @@ export const registerMetrics = (
   context: Context.Context<never>,
   key: string | undefined
 ): (() => void) => {
+  const { families, family, id } = familyOf(source, context)
+  families.closed.delete(id)
+  let isOpen = true
+  family.join(source)
+  const leaveKey = family.joinKey(source, labelOf(key ?? ""))
+  return () => {
+    if (!isOpen) return
+    isOpen = false
+    leaveKey()
+    family.leave(source)
+    if (family.isEmpty) retire(families, id)
+  }
+}
+
+/** The same for only the gauges of one key. Its policy must be registered. */
+export const registerGauges = (source: Metered, context: Context.Context<never>, key: string): (() => void) =>
+  familyOf(source, context).family.joinKey(source, labelOf(key))
+
+const familyOf = (
+  source: Metered,
+  context: Context.Context<never>
+): { readonly families: Families; readonly family: Family; readonly id: string } => {
   const registry = Context.get(context, Metric.MetricRegistry)
   if (!registries.has(registry)) registries.set(registry, { byLabels: new Map(), closed: new Set() })
   const families = registries.get(registry)!
@@ -35,17 +57,7 @@ export const registerMetrics = (
   const id = JSON.stringify(labels, Object.keys(labels).sort())
   const family = families.byLabels.get(id) ?? new Family(registry, id, labels, source)
   families.byLabels.set(id, family)
-  families.closed.delete(id)
-
-  const keyLabel = labelOf(key ?? "")
-  let isOpen = true
-  family.join(source, keyLabel)
-  return () => {
-    if (!isOpen) return
-    isOpen = false
-    family.leave(source, keyLabel)
-    if (family.isEmpty) retire(families, id)
-  }
+  return { families, family, id }
 }
 
 const retire = ({ byLabels, closed }: Families, id: string): void => {

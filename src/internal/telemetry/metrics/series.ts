@@ -4,7 +4,7 @@ import type { FleetState, Totals } from "../../../Snapshot.ts"
 import type { GateKind, Gauge } from "../../runner/Gate.ts"
 import type { Reporter } from "../Reporter.ts"
 
-/** What metrics are read from: a policy, one of its keys, or a keyed policy as a whole, which has no gates. */
+/** What metrics are read from: a policy, a keyed policy as a whole, or one key or endpoint. */
 export interface Metered {
   readonly name: string
   readonly sections: ReadonlyArray<SectionName>
@@ -15,7 +15,11 @@ export interface Metered {
   /** In place of the usual gauges for its key. */
   readonly keyGauges?: ReadonlyArray<GaugeDefinition>
   stateOf?(kind: GateKind): unknown
+  /** Keys whose totals and gauges are added to its own. */
+  parts?(): ReadonlyArray<Metered>
 }
+
+export const withParts = (source: Metered): ReadonlyArray<Metered> => [source, ...(source.parts?.() ?? [])]
 
 export interface Definition {
   readonly name: string
@@ -123,8 +127,11 @@ export const gaugesOf = ({ gateKinds = [] }: Metered): ReadonlyArray<GaugeDefini
   ...gateKinds.flatMap((kind) =>
     kind.gauges.map((gauge) => ({
       ...gauge,
-      // A balancer with the same name shares the series, and has no such gate.
-      read: (source: Metered) => (source.gateKinds?.includes(kind) ? gauge.read(source.stateOf!(kind)) : 0)
+      read: (source: Metered) => {
+        // A keyed policy as a whole has no gates. Nor has a balancer, which may share a name with a plain policy.
+        const state = source.stateOf?.(kind)
+        return state === undefined ? 0 : gauge.read(state)
+      }
     }))
   ),
   ...(gateKinds.length > 0 ? fleetGauges : [])

@@ -4,6 +4,9 @@ import { Allowance, believed, type Messenger } from "./Allowance.ts"
 /** A provider chooses its quotas' names, so their number needs a bound. */
 const MOST_QUOTAS = 8
 
+/** Shared and never written, since most providers say nothing. */
+const NO_ALLOWANCES = new Map<string, Allowance>()
+
 /** An attempt that has started. The other fields are the quota's counts at that moment. */
 export interface Sent {
   readonly weight: number
@@ -18,11 +21,15 @@ export interface Sent {
 export class ProviderQuota {
   /** Nothing may start before this. */
   heldUntil = -Infinity
-  private readonly allowances = new Map<string, Allowance>()
+  private allowances = NO_ALLOWANCES
   private calls = 0
   private units = 0
   private unansweredCalls = 0
   private unansweredUnits = 0
+
+  hasSaidNothing(now: number): boolean {
+    return this.heldUntil <= now && this.allowances.size === 0
+  }
 
   /** How long until an attempt of this cost may start, behind others. */
   timeUntil(callsAhead: number, costAhead: number, cost: number, now: number): number {
@@ -65,6 +72,7 @@ export class ProviderQuota {
 
   /** `sent` is missing for a stream's later news. Returns whether a wait may have changed. */
   hear(sent: Sent | undefined, news: QuotaNews | undefined, now: number): boolean {
+    if (news?.readings.length && this.allowances === NO_ALLOWANCES) this.allowances = new Map()
     const { allowances } = this
     if (news !== undefined) this.heldUntil = Math.max(this.heldUntil, now + believed(news.wait))
     if (sent === undefined) return false

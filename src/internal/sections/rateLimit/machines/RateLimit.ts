@@ -19,6 +19,21 @@ export interface RateConfig {
 
 export type Asker = Pick<Waiter, "account" | "cost" | "rank">
 
+/** All that an idle limit has counted. */
+export interface Meters {
+  readonly starts: TokenBucket | SlidingTotal
+  readonly costs: SlidingTotal | undefined
+  readonly provider: ProviderQuota | undefined
+}
+
+/** How long until they are as good as new. */
+export const timeUntilRested = ({ costs, provider, starts }: Meters, now: number): number =>
+  Math.max(
+    starts.timeUntil(starts.capacity, now),
+    costs?.timeUntil(costs.capacity, now) ?? 0,
+    provider?.timeUntil(0, 0, 0, now) ?? 0
+  )
+
 /** How much is spent, as a fraction of the whole limit. */
 export interface Spent {
   readonly used: number
@@ -33,7 +48,7 @@ export interface Spent {
  */
 export class RateLimit implements Supply {
   readonly queue: WaitQueue = new WaitQueue(this)
-  readonly provider = new ProviderQuota()
+  provider = new ProviderQuota()
   private starts: TokenBucket | SlidingTotal
   private costs: SlidingTotal | undefined = undefined
   private limit = 0
@@ -79,8 +94,10 @@ export class RateLimit implements Supply {
     const left = changesKind ? this.starts.available(now) : Infinity
     if (changesKind) this.starts = this.meterFor(config)
     const { starts } = this
-    if (starts instanceof TokenBucket) starts.resize(Math.max(1, burst! * share), (limit * share) / per, now)
-    else {
+    if (starts instanceof TokenBucket) {
+      starts.waiters = this.queue
+      starts.resize(Math.max(1, burst! * share), (limit * share) / per, now)
+    } else {
       // A share of 1.5 calls a second is two calls in each four thirds of a second. A shorter span could hold two bursts.
       const calls = Math.max(1, Math.ceil(limit * share - RATE_ROUNDING))
       // What was started under a larger share counts for one `per`, neither more nor less.
@@ -175,15 +192,28 @@ export class RateLimit implements Supply {
     return { used: Math.max(inWindow, share * Math.min(1, 1 - starts.available(now) / starts.capacity)), inWindow }
   }
 
-  /** How long until it is as good as new. */
   timeUntilRested(now: number): number {
     const { costs, provider, starts } = this
-    const untilFull = Math.max(starts.timeUntil(starts.capacity, now), costs?.timeUntil(costs.capacity, now) ?? 0)
-    return Math.max(untilFull, provider.timeUntil(0, 0, 0, now))
+    return timeUntilRested({ starts, costs, provider }, now)
+  }
+
+  /** Gives up its meters, which keep nothing else of it in memory. It must be idle. */
+  handOver(now: number): Meters {
+    const { costs, provider, starts } = this
+    if (starts instanceof TokenBucket) starts.waiters = undefined
+    return { starts, costs, provider: provider.hasSaidNothing(now) ? undefined : provider }
+  }
+
+  /** Goes on from where another limit left off, whatever config that had. */
+  adopt({ costs, provider = this.provider, starts }: Meters, config: RateConfig, now: number): void {
+    this.starts = starts
+    this.costs = costs
+    this.provider = provider
+    this.configure(config, 1, now)
   }
 
   private meterFor({ burst }: RateConfig): TokenBucket | SlidingTotal {
-    return burst === undefined ? new SlidingTotal() : new TokenBucket(this.queue)
+    return burst === undefined ? new SlidingTotal() : new TokenBucket()
   }
 
   private isAheadOfQueue({ account, rank }: Asker): boolean {

@@ -1,22 +1,16 @@
-import type { WaitQueue } from "../../../collections/WaitQueue.ts"
 import { RATE_ROUNDING } from "./rateRounding.ts"
 
 /** Timers are this many milliseconds coarse. Tokens earned while one is late still belong to the waiters. */
 const TIMER_SLACK = 2
 
-/** Earns tokens at a steady rate, and saves up to `capacity` of them. */
+/** Earns tokens at a steady rate, and saves up to `capacity` of them. It starts full, at its first `resize`. */
 export class TokenBucket {
   capacity = Infinity
+  waiters: { readonly size: number } | undefined = undefined
   /** Tokens a millisecond. */
   private rate = 0
   private tokens = Infinity
   private refilledAt = -Infinity
-  private readonly waiters: WaitQueue
-
-  /** It starts full, at its first `resize`. */
-  constructor(waiters: WaitQueue) {
-    this.waiters = waiters
-  }
 
   /** The milliseconds that it takes to fill. */
   get span(): number {
@@ -31,7 +25,7 @@ export class TokenBucket {
   }
 
   available(now: number): number {
-    const room = this.capacity + (this.waiters.size > 0 ? this.rate * TIMER_SLACK : 0)
+    const room = this.capacity + (this.waiters?.size ? this.rate * TIMER_SLACK : 0)
     return Math.min(room, this.tokens + Math.max(0, now - this.refilledAt) * this.rate)
   }
 
