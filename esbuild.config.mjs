@@ -28,6 +28,6 @@ writeModule("src/http/internal/page/assets.generated.ts", {
   body: read("src/http/browser/body.html")
 })
 writeModule("src/testing/internal/report/assets.generated.ts", {
-  script: await scriptOf("src/testing/browser/charts.ts", `/*! Includes uPlot.\n\n${uplot("LICENSE")}\n*/`),
-  style: await styleOf(uplot("dist/uPlot.min.css"), look, read("src/testing/browser/page.css"))
+  script: await scriptOf("src/testing/browser/main.ts", `/*! Includes uPlot.\n\n${uplot("LICENSE")}\n*/`),
+  style: await styleOf(uplot("dist/uPlot.min.css"), look, read("src/testing/browser/page.css"), read("src/testing/browser/charts.css"))
 })

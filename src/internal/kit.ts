@@ -57,6 +57,7 @@ export {
   PositiveDuration,
   withDefault
 } from "./options/schema.ts"
+export { fieldsOf, isGroup, leafOf } from "./options/shape.ts"
 export { SourceSchema } from "./options/source.ts"
 export { acting } from "./observing/lifting.ts"
 export { allGates } from "./runner/AllGates.ts"

@@ -17,8 +17,9 @@ import {
 import type { Source } from "../Policy.ts"
 import * as Priority from "../Priority.ts"
 import { errorTag, FALLBACK, Journal, SUCCESS } from "./internal/report/Journal.ts"
-import { MOST_CALLS, MOST_PHASES, MOST_REQUESTS } from "./internal/limits.ts"
+import { MOST_CALLS, MOST_PHASES, MOST_REPLICAS, MOST_REQUESTS, MOST_SERVICES } from "./internal/limits.ts"
 import { Name } from "./internal/schema.ts"
+import { Series } from "./internal/report/Series.ts"
 import { describeOptions } from "./internal/report/setup.ts"
 import { reportOf } from "./internal/report/summarize.ts"
 import type { Report } from "./Report.ts"
@@ -27,32 +28,43 @@ import type { Report } from "./Report.ts"
 export interface Options {
   /** The step of the time line. Default: a round one that gives at most 120 points. */
   readonly interval?: Duration.Input | undefined
+  /** The dependency's name, where there are other services behind it. Default: "dependency". */
+  readonly dependency?: string | undefined
 }
 
-/** Wrappers that take note of an effect and leave its result as it is. */
-export interface Recorder {
+/** Wrappers that take note of the calls to one service, and leave their results as they are. */
+export interface ServiceRecorder {
   /** A call as its caller sees it: put this outside the policy. `isFallback` tells a stand-in from a real answer. */
   readonly call: <A, E, R>(
     effect: Effect.Effect<A, E, R>,
     options?: { readonly isFallback?: ((value: A) => boolean) | undefined }
   ) => Effect.Effect<A, E, R>
   /** One request to the dependency: put this inside the policy, or around the dependency's own handler. */
-  readonly request: <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
-  /** Marks the time that the effect takes as an incident. The report has a phase of that name. */
-  readonly incident: {
-    (name: string): <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
-    <A, E, R>(effect: Effect.Effect<A, E, R>, name: string): Effect.Effect<A, E, R>
-  }
+  readonly request: <A, E, R>(
+    effect: Effect.Effect<A, E, R>,
+    options?: { readonly replica?: string | undefined }
+  ) => Effect.Effect<A, E, R>
   /**
    * Follows a policy's circuit, limit, retries and hedges until the scope closes. Of a balancer, it follows the
    * endpoints that it has now. Not for keyed policies.
    */
   readonly watch: <R = never>(policy: Source<R>) => Effect.Effect<void, never, R | Scope.Scope>
+}
+
+/** Records the calls to a dependency, and what happens around them. */
+export interface Recorder extends ServiceRecorder {
+  /** For the calls to a service behind the dependency, which the report then has in its `services`. */
+  readonly service: (name: string) => ServiceRecorder
+  /** Marks the time that the effect takes as an incident. The report has a phase of that name. */
+  readonly incident: {
+    (name: string): <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+    <A, E, R>(effect: Effect.Effect<A, E, R>, name: string): Effect.Effect<A, E, R>
+  }
   /** The run so far. Calls that have not ended count under the error `Unfinished`. */
   readonly report: Effect.Effect<Report>
 }
 
-const RecorderSchema = Schema.Struct({ name: Name, interval: Schema.optional(FinitePositiveDuration) })
+const RecorderSchema = Schema.Struct({ name: Name, interval: Schema.optional(FinitePositiveDuration), dependency: Schema.optional(Name) })
 
 /**
  * Starts a recording: this moment is its time 0. It keeps every call, so it is for tests, not for production.
@@ -72,7 +84,7 @@ const RecorderSchema = Schema.Struct({ name: Name, interval: Schema.optional(Fin
  */
 export const make = (name: string, options: Options = {}): Effect.Effect<Recorder> =>
   Effect.map(Effect.context<never>(), (context) => {
-    const { interval } = decodeOrThrow("Recorder.make", RecorderSchema, { ...options, name })
+    const { dependency, interval } = decodeOrThrow("Recorder.make", RecorderSchema, { ...options, name })
     const timer = Timer.of(context)
     const origin = timer.now()
     const now = (): number => timer.now() - origin
@@ -80,6 +92,27 @@ export const make = (name: string, options: Options = {}): Effect.Effect<Recorde
     const incidents: Array<{ name: string; from: number; until: number }> = []
     const watched = new Set<Core | Pool>()
     return {
+      ...recorderOn(journal, watched),
+      service: (name) => recorderOn(entryOf(journal.services, name, MOST_SERVICES, "services", () => new Journal(now)), watched),
+      incident: dual(2, <A, E, R>(effect: Effect.Effect<A, E, R>, name: string) =>
+        noting(effect, () => {
+          checkRoom(incidents.length, MOST_PHASES, "incidents")
+          const incident = { name, from: now(), until: Infinity }
+          incidents.push(incident)
+          return () => (incident.until = now())
+        })
+      ),
+      report: Effect.sync(() => ({
+        ...reportOf(journal, { name, duration: now(), interval, phases: incidents, incidents }),
+        ...(dependency !== undefined && { dependency }),
+        options: describeOptions(
+          [...watched].map(({ config, name }) => ({ policyName: name, options: config.options }))
+        )
+      }))
+    }
+  })
+
+const recorderOn = (journal: Journal, watched: Set<Core | Pool>): ServiceRecorder => ({
       call: (effect, { isFallback } = {}) =>
         Effect.flatMap(Priority.current, (level) =>
           noting(effect, () => {
@@ -89,24 +122,17 @@ export const make = (name: string, options: Options = {}): Effect.Effect<Recorde
               journal.end(call, Exit.isFailure(exit) ? errorTag(exit) : isFallback?.(exit.value) ? FALLBACK : SUCCESS)
           })
         ),
-      request: (effect) =>
+      request: (effect, { replica } = {}) =>
         noting(effect, () => {
           checkRoom(journal.sent.value, MOST_REQUESTS, "requests")
-          journal.sent.add(now(), 1)
-          journal.atDependency.add(now(), 1)
+          if (replica !== undefined) entryOf(journal.replicas, replica, MOST_REPLICAS, "replicas", () => new Series()).add(journal.now(), 1)
+          journal.sent.add(journal.now(), 1)
+          journal.atDependency.add(journal.now(), 1)
           return (exit) => {
-            journal.atDependency.add(now(), -1)
-            if (Exit.isSuccess(exit)) journal.useful.add(now(), 1)
+            journal.atDependency.add(journal.now(), -1)
+            if (Exit.isSuccess(exit)) journal.useful.add(journal.now(), 1)
           }
         }),
-      incident: dual(2, <A, E, R>(effect: Effect.Effect<A, E, R>, name: string) =>
-        noting(effect, () => {
-          checkRoom(incidents.length, MOST_PHASES, "incidents")
-          const incident = { name, from: now(), until: Infinity }
-          incidents.push(incident)
-          return () => (incident.until = now())
-        })
-      ),
       watch: (source) =>
         Effect.flatMap(resolve(source), (policy) => {
           const state = stateOf(policy)
@@ -118,14 +144,7 @@ export const make = (name: string, options: Options = {}): Effect.Effect<Recorde
           watched.add(state)
           return state.kind === "single" ? journal.watch(state) : journal.watchPool(state)
         }),
-      report: Effect.sync(() => ({
-        ...reportOf(journal, { name, duration: now(), interval, phases: incidents, incidents }),
-        options: describeOptions(
-          [...watched].map(({ config, name }) => ({ policyName: name, options: config.options }))
-        )
-      }))
-    }
-  })
+})
 
 /** `begin` returns what to do when the effect ends. */
 const noting = <A, E, R>(
@@ -140,4 +159,12 @@ const noting = <A, E, R>(
 
 const checkRoom = (count: number, most: number, what: string): void => {
   if (count >= most) throw new RangeError(`A recorder holds at most ${most} ${what}`)
+}
+
+const entryOf = <T>(map: Map<string, T>, name: string, most: number, what: string, make: () => T): T => {
+  if (!map.has(name)) {
+    checkRoom(map.size, most, what)
+    map.set(name, make())
+  }
+  return map.get(name)!
 }

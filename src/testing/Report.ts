@@ -1,7 +1,7 @@
 /** What happened in a run, simulated or real, as plain data. Times are milliseconds from the start of the run. */
 import type { Level } from "../Priority.ts"
 import type { CircuitState } from "../Snapshot.ts"
-import { html } from "./internal/report/html.ts"
+import { html } from "./internal/report/page/html.ts"
 import { table } from "./internal/report/table.ts"
 
 /** Exact percentiles of how long callers waited, whatever the outcome. All are 0 if there were no calls. */

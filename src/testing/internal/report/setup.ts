@@ -1,64 +1,87 @@
-/** Options and scenarios as lines of text, so that a report can say what it shows. */
-import * as Duration from "effect/Duration"
+/** Options and scenarios as lines of text, whole and with their units, so that a report can say what it shows. */
 import * as Predicate from "effect/Predicate"
-import * as Schedule from "effect/Schedule"
-import type { Options } from "../../../Options.ts"
+import * as Schema from "effect/Schema"
+import type { AST } from "effect/SchemaAST"
+import { fieldsOf, isGroup, leafOf, millisOf, OptionsSchema, show } from "../../../internal/kit.ts"
 import type { Fact } from "../../Report.ts"
-import type { Scenario } from "../../Scenario.ts"
 import type { NamedOptions } from "../simulation/client.ts"
 import type { Graph } from "../simulation/graph/graph.ts"
-
-/** A scenario can have thousands of phases, and any value at all as its error. */
-const MOST_ITEMS = 12
-const DEEPEST = 4
+import { CallSchema, ServiceSchema } from "../simulation/graph/options.ts"
+import { KindSchema, PhaseSchema, ReplicaSchema, ScenarioSchema } from "../simulation/options.ts"
+import { count } from "./format.ts"
 
 /** The name of a policy that a scenario gives as bare options. */
 export const UNNAMED = "policy"
 
-const written = (group: object): ReadonlyArray<readonly [string, unknown]> =>
-  Object.entries(group).filter(([, value]) => value !== undefined)
+/** The schema of the items in each of a scenario's lists. */
+const LISTS = new Map([
+  ["phases", PhaseSchema.ast as AST],
+  ["kinds", KindSchema.ast],
+  ["replicas", ReplicaSchema.ast],
+  ["services", ServiceSchema.ast],
+  ["calls", CallSchema.ast]
+])
 
-const describe = (value: unknown, depth = 0): string => {
-  if (Duration.isDuration(value)) return Duration.format(value)
-  if (Schedule.isSchedule(value)) return "a Schedule"
-  if (Predicate.isFunction(value)) return "a function"
-  if (!Predicate.isObjectOrArray(value)) return String(value)
-  if (depth > DEEPEST) return "…"
-  const items = Array.isArray(value)
-    ? value.slice(0, MOST_ITEMS + 1).map((item, index) => (index < MOST_ITEMS ? describe(item, depth + 1) : "…"))
-    : written(value).map(([name, inner]) => `${name}: ${describe(inner, depth + 1)}`)
-  if (Array.isArray(value)) return `[${items.join(", ")}]`
-  if (items.length === 0) return "defaults"
-  return depth === 0 ? items.join(", ") : `{ ${items.join(", ")} }`
+/** A name goes first. Policies are described apart from the scenario, so that reports which differ only in those share one. */
+const written = (group: object): ReadonlyArray<readonly [string, unknown]> =>
+  Object.entries({ name: undefined, ...group }).filter(([name, value]) => value !== undefined && name !== "policy" && name !== "ingress")
+
+const duration = (millis: number): string =>
+  millis === Infinity ? "no limit" : millis < 1000 ? `${millis} ms` : `${millis / 1000} s`
+
+const samples = (values: ReadonlyArray<unknown>): string => {
+  const sorted = values.map(millisOf).sort((a, b) => a - b)
+  if (sorted.length <= 10) return `[${values.map((value) => duration(millisOf(value))).join(", ")}]`
+  const [least, median, most] = [0, sorted.length >> 1, -1].map((index) => duration(sorted.at(index)!))
+  return `${count(sorted.length)} from ${least} to ${most}, with a median of ${median}`
 }
 
+/** The option's schema gives a bare number its unit. */
+const describe = (name: string, value: unknown, parent: AST, isNested = false): string => {
+  const ast = LISTS.get(name) ?? fieldsOf(parent).get(name) ?? Schema.Unknown.ast
+  const kind = leafOf(ast)?.kind
+  if (kind === "duration" && !Number.isNaN(millisOf(value))) return duration(millisOf(value))
+  if (Predicate.isNumber(value)) return `${value}${kind === "percent" ? "%" : name === "rate" ? " a second" : ""}`
+  if (Predicate.isFunction(value)) return "a function"
+  if (name === "error") return show(value)
+  if (Array.isArray(value)) {
+    if (name === "samples") return samples(value)
+    return `[${value.flat().map((item) => describe(name, item, parent, true)).join(", ")}]`
+  }
+  if (!isGroup(value)) return Predicate.isString(value) ? value : show(value)
+  const items = written(value).map(([field, inner]) => `${field}: ${describe(field, inner, ast, true)}`)
+  if (items.length === 0) return "defaults"
+  return isNested ? `{ ${items.join(", ")} }` : items.join(", ")
+}
+
+const sectionsOf = ({ options }: Pick<NamedOptions, "options">): ReadonlyArray<Fact> =>
+  written(options).map(([label, value]) => ({ label, text: describe(label, value, OptionsSchema.ast) }))
+
 /** A line for each section. A policy's name goes first, unless it is the only one and has none. */
-export const describeOptions = (
-  policies: ReadonlyArray<{ readonly policyName: string; readonly options: Options }>
-): ReadonlyArray<Fact> =>
-  policies.flatMap(({ options, policyName }) => {
-    const sections = written(options).map(([label, value]) => ({ label, text: describe(value) }))
-    if (policyName !== UNNAMED || policies.length > 1) return [{ label: "policy", text: policyName }, ...sections]
+export const describeOptions = (policies: ReadonlyArray<NamedOptions>): ReadonlyArray<Fact> =>
+  policies.flatMap((policy) => {
+    const sections = sectionsOf(policy)
+    if (policy.policyName !== UNNAMED) return [{ label: "policy", text: policy.policyName }, ...sections]
     return sections.length > 0 ? sections : [{ label: "policy", text: "none" }]
   })
 
 /** The policies of a graph's services, each under a line that says where it stands. */
 export const describeGraph = (graph: Graph): ReadonlyArray<Fact> =>
-  graph.flatMap(({ calls, ingress, name }) => {
-    const under = (text: string, policies: ReadonlyArray<NamedOptions>): ReadonlyArray<Fact> => [
-      { label: "policy", text },
-      ...policies.flatMap(({ options }) => written(options).map(([label, value]) => ({ label, text: describe(value) })))
-    ]
-    return [
-      ...(ingress ? under(`${name}, for its requests`, [ingress]) : []),
-      ...calls.flatMap(({ policies, service }) => under(`${name}, for calls to ${service}`, policies))
-    ]
-  })
+  graph.flatMap(({ calls, ingress, name }) => [
+    ...(ingress ? [{ label: "policy", text: `${name}, at its ingress` }, ...sectionsOf(ingress)] : []),
+    ...calls.flatMap(({ policies, service }) =>
+      policies.flatMap((policy) => {
+        const sections = sectionsOf(policy)
+        return [{ label: "policy", text: `${name}, calling ${service}${sections.length > 0 ? "" : ": none"}` }, ...sections]
+      })
+    )
+  ])
 
-/** A line for each option, phase and replica. */
-export const describeScenario = ({ name: _name, policy: _policy, ...conditions }: Scenario): ReadonlyArray<Fact> =>
-  written(conditions).flatMap(([label, value]) => {
-    const items: ReadonlyArray<unknown> = [value].flat(2)
-    const rest = items.length > MOST_ITEMS ? [{ label, text: `and ${items.length - MOST_ITEMS} more` }] : []
-    return [...items.slice(0, MOST_ITEMS).map((item) => ({ label, text: describe(item) })), ...rest]
-  })
+/** A line for each option, and for each item of a list. */
+export const describeScenario = (scenario: object): ReadonlyArray<Fact> =>
+  written({ ...scenario, name: undefined }).flatMap(([label, value]) =>
+    (LISTS.has(label) ? [value].flat(2) : [value]).map((item) => ({
+      label,
+      text: describe(label, item, ScenarioSchema.ast)
+    }))
+  )

@@ -222,7 +222,9 @@ export class Server {
 }
 
 /** Requests a millisecond, at the best concurrency. */
-const capacityOf = ({ contention, quota, workers = Infinity }: Behaviour, { mean }: Distribution): number => {
+const capacityOf = ({ calls, contention, quota, workers = Infinity }: Behaviour, { mean }: Distribution): number => {
+  // It is not known, since it depends on how long the other services keep each worker.
+  if (Array.isArray(calls) && calls.length > 0) return Infinity
   const atFullSpeed = Math.min(workers, contention?.above ?? Infinity)
   const gainFromMore = contention && contention.power < 1 ? (workers / atFullSpeed) ** (1 - contention.power) : 1
   return Math.min((atFullSpeed * gainFromMore) / mean, quota ? quota.limit / quota.per : Infinity)

@@ -1,0 +1,58 @@
+/** The names of things in reports. Each may be any text, `constructor` included. */
+import type { Incident, Report } from "../../Report.ts"
+
+export const own = <T>(record: Readonly<Record<string, T>> | undefined, name: string): T | undefined =>
+  record !== undefined && Object.hasOwn(record, name) ? record[name] : undefined
+
+/** The keys that any of the reports has in one of its records. */
+export const namesIn = (reports: ReadonlyArray<Report>, record: (report: Report) => object | undefined): Array<string> => [
+  ...new Set(reports.flatMap((report) => Object.keys(record(report) ?? {})))
+]
+
+const GROUPINGS = [
+  { by: "byPriority", noun: "priority", label: (name: string) => `${name} priority` },
+  { by: "byKind", noun: "kind of call", label: (name: string) => `${name} calls` },
+  { by: "byTenant", noun: "tenant", label: (name: string) => `${name} as a tenant` }
+] as const
+
+export type Grouping = (typeof GROUPINGS)[number] & { readonly names: ReadonlyArray<string> }
+
+/** The ways to divide the calls that give more than one group. */
+export const groupingsIn = (reports: ReadonlyArray<Report>): ReadonlyArray<Grouping> =>
+  GROUPINGS.map((grouping) => ({ ...grouping, names: namesIn(reports, ({ totals }) => totals[grouping.by]).sort() })).filter(
+    ({ names }) => names.length > 1
+  )
+
+/** Each service of a graph by name, the dependency first. Empty for a report with one dependency. */
+export const servicesOf = (report: Report): Readonly<Record<string, Report>> =>
+  report.services ? { [report.dependency ?? "dependency"]: report, ...report.services } : {}
+
+export interface LabelledIncident extends Incident {
+  /** In the report's `incidents`. */
+  readonly index: number
+  /** Its name and where it struck. Several may have one title. */
+  readonly title: string
+  /** Its title, with a number if it is shared. */
+  readonly label: string
+}
+
+/** In order of time. */
+export const labelled = ({ incidents }: Report): ReadonlyArray<LabelledIncident> => {
+  const titled = incidents
+    .map((incident, index) => {
+      const title = (incident.name || "incident") + (incident.where === undefined ? "" : ` at ${incident.where}`)
+      return { ...incident, index, title }
+    })
+    .sort((a, b) => a.from - b.from)
+  return titled.map((incident) => {
+    const alike = titled.filter(({ title }) => title === incident.title)
+    return { ...incident, label: alike.length > 1 ? `${incident.title} #${alike.indexOf(incident) + 1}` : incident.title }
+  })
+}
+
+/** A warning that only some of the reports have starts with their name. */
+export const warningsOf = (reports: ReadonlyArray<Report>): ReadonlyArray<string> => {
+  const isShared = (warning: string): boolean => reports.every(({ warnings }) => warnings?.includes(warning))
+  const all = reports.flatMap(({ name, warnings = [] }) => warnings.map((text) => (isShared(text) ? text : `${name}: ${text}`)))
+  return [...new Set(all)]
+}
