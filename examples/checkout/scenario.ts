@@ -2,10 +2,10 @@
 // Bare times are milliseconds.
 import { Balancer, Policy } from "effect-resilience"
 
-export const traffic = { ordersPerSecond: 40, duration: 8000, customerPatience: 1500 }
+export const traffic = { ordersPerSecond: 40, duration: 6000, customerPatience: 1500 }
 
 /** When the dependency is sick, in each run. */
-export const trouble = { from: 1000, until: 6000 }
+export const trouble = { from: 1000, until: 5000 }
 
 export const latency = { inventory: 10, recommendations: 20, payments: 25 }
 
@@ -20,13 +20,21 @@ export const paymentReplicas = ["east", "north", "west"]
 /** All that the unprotected shop has: one pool for its three dependencies. */
 export const sharedConnections = 20
 
-export interface Incident {
+export const checkoutSetUp =
+  `Inventory answers in ${latency.inventory} ms, recommendations in ${latency.recommendations} ms, and each of ` +
+  `${paymentReplicas.length} payments replicas in ${latency.payments} ms. Unprotected, they share ${sharedConnections} connections.`
+
+export interface Story {
   /** Also names the report's file. */
   readonly id: string
   readonly name: string
-  readonly sick: Dependency
+  readonly sick: string
   readonly story: string
   readonly protection: string
+}
+
+export interface Incident extends Story {
+  readonly sick: Dependency
 }
 
 export const incidents: ReadonlyArray<Incident> = [
@@ -51,7 +59,7 @@ export const incidents: ReadonlyArray<Incident> = [
     name: "A payments replica is sick",
     sick: "payments",
     story: "One of three takes the money and then answers with an error. A retry would charge the customer twice.",
-    protection: "No payment is repeated. A balancer notices the sick replica, and sends payments to the other two."
+    protection: "No payment is repeated. A balancer notices the sick replica, sends payments to the other two, and later brings it back."
   }
 ]
 

@@ -1,6 +1,6 @@
 // The shop's dependencies, each a real HTTP server on loopback, with a switch that makes it sick.
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
-import { Context, Effect, identity, Latch, Layer, Random, Record } from "effect"
+import { Context, Effect, Latch, Layer, Random, Record } from "effect"
 import { HttpRouter, HttpServer, HttpServerRequest, HttpServerResponse } from "effect/http"
 import type { Recorder } from "effect-resilience/testing"
 import { createServer } from "node:http"
@@ -23,7 +23,7 @@ export const listen = <A, E, R>(routes: Layer.Layer<A, E, R>, port = 0) =>
     })
   )
 
-const orderNumber = HttpServerRequest.ParsedSearchParams.useSync(({ order }) => Number(order))
+export const orderNumber = HttpServerRequest.ParsedSearchParams.useSync(({ order }) => Number(order))
 
 /** A dependency that is given a recorder tells it of each request. */
 export const startDependencies = Effect.fnUntraced(function* (
@@ -54,8 +54,8 @@ export const startDependencies = Effect.fnUntraced(function* (
     return HttpServerResponse.jsonUnsafe({ items: ["teapot", "loose-leaf tea"], personal: true })
   })
 
-  const serve = (dependency: Dependency, handler: ReturnType<typeof charge>) => {
-    const recorded = (recorders[dependency]?.request ?? identity)(handler)
+  const serve = (dependency: Dependency, handler: ReturnType<typeof charge>, replica?: string) => {
+    const recorded = recorders[dependency]?.request(handler, { replica }) ?? handler
     const answer = Effect.orElseSucceed(recorded, () => HttpServerResponse.empty({ status: 500 }))
     return Effect.map(listen(HttpRouter.add("*", "/", answer)), ({ url }) => url)
   }
@@ -64,7 +64,7 @@ export const startDependencies = Effect.fnUntraced(function* (
     inventory: yield* serve("inventory", stock),
     recommendations: yield* serve("recommendations", recommend),
     payments: yield* Effect.forEach(paymentReplicas, (name) =>
-      Effect.map(serve("payments", charge(name)), (endpoint) => ({ name, endpoint }))
+      Effect.map(serve("payments", charge(name), name), (endpoint) => ({ name, endpoint }))
     )
   }
   return { urls, charges, isWell }

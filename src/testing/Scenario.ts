@@ -149,7 +149,7 @@ export interface Call {
   readonly service: string
   /** Around this call. Each replica of the caller has its own state. Default: none. */
   readonly policy?: PolicyInput | ReadonlyArray<PolicyInput> | undefined
-  /** 0, or 1 to 100. The share of the requests that need this call. Default: 100. */
+  /** 0, or 1 to 100. The share of the scenario's calls that need this one, however often they are tried. Default: 100. */
   readonly percent?: number | undefined
   /** Default: true. */
   readonly idempotent?: boolean | undefined

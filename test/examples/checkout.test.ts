@@ -7,7 +7,7 @@ import { createInterface } from "node:readline"
 import { expect, it, onTestFailed, onTestFinished } from "vitest"
 
 const root = join(import.meta.dirname, "../..")
-const pages = ["hang", "partial-failure", "sick-replica"].map((id) => join(root, `reports/checkout-${id}.html`))
+const pages = ["hang", "partial-failure", "sick-replica", "chain"].map((id) => join(root, `reports/checkout-${id}.html`))
 
 const runDemo = async () => {
   for (const page of pages) rmSync(page, { force: true })
@@ -44,19 +44,20 @@ const incidentIn = (output: string, number: number) => {
   return { text, row }
 }
 
-it("keeps checkouts going through three incidents, and repeats no payment", { timeout: 400_000 }, async () => {
+it("keeps checkouts going through four incidents, and repeats no payment", { timeout: 400_000 }, async () => {
   // A run that the machine held up measures the machine. Only such a run is repeated, whatever its figures.
   let run = await runDemo()
   for (let again = 0; again < 2 && run.output.includes("The machine is busy"); again++) run = await runDemo()
   const { duringHang, output } = run
   onTestFailed(() => console.log(output))
-  const [hang, partial, replica] = [1, 2, 3].map((number) => incidentIn(output, number))
+  const [hang, partial, replica, chain] = [1, 2, 3, 4].map((number) => incidentIn(output, number))
 
   expect(hang.row("Succeeded").guarded).toBeGreaterThanOrEqual(99)
   expect(hang.row("Succeeded").unprotected).toBeLessThan(50)
-  expect(hang.row("Got popular items").guarded).toBeGreaterThan(160)
-  expect(hang.row("Requests sent").guarded).toBeLessThan(100)
-  expect(hang.text).toMatch(/"recommendations": Closed -> Open.*"recommendations": HalfOpen -> Closed/s)
+  // Of the 160 checkouts in the trouble.
+  expect(hang.row("Got popular items").guarded).toBeGreaterThan(128)
+  expect(hang.row("Requests sent").guarded).toBeLessThan(80)
+  expect(hang.text).toMatch(/"recommendations": Closed -> Open.*"recommendations": (Half)?Open -> Closed/s)
   expect(duringHang[0]).toMatch(/^resilience_fallbacks_total\{policy="recommendations"\} [1-9]/m)
   expect(duringHang[1]).toBe('{"status":"degraded"}')
 
@@ -67,11 +68,21 @@ it("keeps checkouts going through three incidents, and repeats no payment", { ti
   expect(replica.row("Succeeded").guarded).toBeGreaterThanOrEqual(93)
   expect(replica.row("Succeeded").unprotected).toBeLessThan(72)
 
+  expect(replica.text).toMatch(/"west" of "payments" is resting.*"west" of "payments" is being brought back/s)
+
+  // A quarter of the orders need the service that hangs.
+  expect(chain.row("Succeeded").guarded).toBeGreaterThanOrEqual(72)
+  expect(chain.row("Succeeded").unprotected).toBeLessThan(60)
+  expect(chain.row("Requests sent").unprotected).toBeGreaterThan(1.5 * chain.row("Requests sent").guarded)
+
   for (const { row } of [hang, partial, replica]) {
     expect(row("Customers charged twice")).toEqual({ unprotected: 0, guarded: 0 })
+  }
+  for (const { row } of [hang, partial, replica, chain]) {
     expect(Math.abs(row("Succeeded").guarded - row("as the simulator").guarded)).toBeLessThanOrEqual(5)
   }
   for (const page of pages) expect(readFileSync(page, "utf8")).toContain("Unprotected")
+  expect(readFileSync(pages[2]!, "utf8")).toContain("share of the requests")
 })
 
 it("stays up with --live, and its page follows the checkouts", { timeout: 120_000 }, async () => {

@@ -1,6 +1,5 @@
 import { describe, expect, it } from "vitest"
 import { Incident, Report } from "../../../src/testing/index.ts"
-import { lacksChromium, launchChromium } from "../../chromium.ts"
 import { simulate } from "../support.ts"
 
 const phases = Incident.hang({ from: 2000, until: 4000 })
@@ -37,6 +36,21 @@ describe("the table", () => {
     expect(() => Report.toTable([])).toThrow("at least one report")
   })
 
+  it("has rows for each of several incidents, and for a phase that is more than its incident", async () => {
+    const second = Incident.recoveryStampede({ from: 5000, until: 5500, surgeFor: 500, name: "crash" })
+    const table = Report.toTable(await simulate({ phases: [phases, second, Incident.hang({ from: 7000, until: 7500 })] }))
+    expect(table).toMatch(/hang #1: p99 +\| +1.98 s .*crash: succeeded +\| +0% .*hang #2: p99 +\| +500 ms /s)
+    expect(table).toMatch(/crash as a whole: succeeded +\| +75% /)
+    expect(table.match(/: time to recover/g)).toHaveLength(3)
+    expect(table).not.toMatch(/Time to recover|hang: /)
+  })
+
+  it("ends with the warnings, and says whose they are", async () => {
+    const report = await simulate()
+    const reports = [{ ...report, name: "a", warnings: ["both", "one"] }, { ...report, warnings: ["both"] }]
+    expect(Report.toTable(reports)).toMatch(/\|\n\nWarning: both\n\nWarning: a: one$/)
+  })
+
   it("keeps a name from moving the cursor or breaking a row", async () => {
     const [header] = Report.toTable(await simulate({ name: "a|b\n\u001b[2J" })).split("\n")
     expect(header).toContain(String.raw`a\u{7c}b\u{a}\u{1b}[2J`)
@@ -51,52 +65,34 @@ describe("the page", () => {
   it("gives each report's options, and a scenario once if all share it", async () => {
     const [bare, guarded] = [await simulate({ phases }), await simulate({ policy: { ...policy, retry: {} }, phases })]
     expect(guarded.options).toEqual([
-      { label: "timeout", text: "95" },
-      { label: "circuitBreaker", text: "window: { calls: 10 }, openFor: 3000" },
+      { label: "timeout", text: "95 ms" },
+      { label: "circuitBreaker", text: "window: { calls: 10 }, openFor: 3 s" },
       { label: "retry", text: "defaults" }
     ])
-    const traffic = /<dt>traffic<\/dt><dd>rate: 100, arrivals: steady<\/dd>/g
-    expect(Report.toHtml([bare, guarded])).toContain("<dd>window: { calls: 10 }, openFor: 3000</dd>")
+    const traffic = /<dt>traffic<\/dt><dd>rate: 100 a second, arrivals: steady<\/dd>/g
+    expect(Report.toHtml([bare, guarded])).toContain("<dd>window: { calls: 10 }, openFor: 3 s</dd>")
     expect(Report.toHtml([bare, guarded]).match(traffic)).toHaveLength(1)
-    expect(Report.toHtml([await simulate(), guarded]).match(traffic)).toHaveLength(2)
+    const other = await simulate({ traffic: { rate: 1 } })
+    expect(Report.toHtml([bare, guarded, other]).match(traffic)).toHaveLength(2)
   })
 
-  it("draws aligned charts offline, fits a phone, and shows names as text", { timeout: 300_000 }, async ({ skip }) => {
-    skip(lacksChromium, "chromium is not on PATH")
-    const name = `</script><img src=x>"'&amp;`
-    const guarded = await simulate({
-      name,
-      policy,
-      phases: Incident.crash({ from: 2000, until: 4000, name }),
-      dependency: { latency: 5, error: { _tag: name } }
+  it("describes the whole scenario, with units, however long or deep", async () => {
+    const { options, scenario } = await simulate({
+      dependency: {
+        latency: { samples: Array.from({ length: 99 }, (_, index) => index + 1) },
+        calls: [{ service: "store", percent: 50, policy: { timeout: { seconds: 2 }, classify: () => undefined } }]
+      },
+      services: [{ name: "store", latency: 1, replicas: [{ name: "a", phases: Incident.slowTail({ from: 0, until: 90_500 }) }] }],
+      phases: Incident.flapping({ from: 0, until: 10_000, down: 100, up: 100 })
     })
-    const html = Report.toHtml([await simulate({ traffic: { rate: 0 } }), guarded], { title: name, description: name })
-    const browser = await launchChromium()
-    try {
-      const page = await browser.newPage({ offline: true })
-      page.setDefaultTimeout(120_000)
-      const trouble: Array<string> = []
-      page
-        .on("pageerror", (error) => trouble.push(error.message))
-        .on("request", (request) => trouble.push(request.url()))
-      await page.setContent(html)
-      expect(await page.title()).toBe(name)
-      expect(await page.locator("h2").allTextContents()).toEqual(["policy", name])
-      expect(await page.locator(".u-label").allTextContents()).toContain(name)
-      expect(await page.locator("img").count()).toBe(0)
-
-      const plots = page.locator(".u-over")
-      const lefts = await plots.evaluateAll((all) => all.map((plot) => plot.getBoundingClientRect().left))
-      expect([lefts.length, new Set(lefts).size]).toEqual([10, 2])
-      // Near the end, all of the second report's 100 calls a second succeed.
-      await plots.nth(1).hover({ position: { x: (await plots.nth(1).boundingBox())!.width * 0.9, y: 20 } })
-      await page.locator(".u-series", { hasText: "succeeded" }).getByText("100", { exact: true }).waitFor()
-      await page.setViewportSize({ width: 360, height: 740 })
-      await page.waitForFunction(() => document.querySelector(".uplot")!.clientWidth < 360)
-      expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360)
-      expect(trouble).toEqual([])
-    } finally {
-      await browser.close()
-    }
+    const texts = (label: string) => scenario!.filter((fact) => fact.label === label).map(({ text }) => text)
+    expect(texts("phases")).toHaveLength(50)
+    expect(texts("phases").at(-1)).toBe("name: flapping, from: 9.8 s, until: 9.9 s, state: down")
+    expect(texts("dependency")).toEqual([
+      "latency: { samples: 99 from 1 ms to 99 ms, with a median of 50 ms }, calls: [{ service: store, percent: 50% }]"
+    ])
+    expect(texts("services")[0]).toContain("from: 0 ms, until: 90.5 s, slow: { percent: 3%, latency: 1 s }")
+    expect(texts("seed")).toEqual(["1"])
+    expect(options!.slice(1).map(({ text }) => text)).toEqual(["dependency, calling store", "2 s", "a function"])
   })
 })

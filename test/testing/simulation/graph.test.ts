@@ -47,6 +47,12 @@ it("lets a hang at the back take the workers at the front, unless a policy stops
   expect(guarded.timeToDetect).toBeLessThan(1500)
 })
 
+it.each([{}, { ingress: {} }])("has a retry need the services that the first try did, with %j", async (each) => {
+  const failed = async (policy: Scenario.PolicyInput) =>
+    (await simulate({ ...chain({}, each, { errorPercent: 100 }, { percent: 25 }), policy })).totals.errors.DependencyError
+  expect([await failed({}), await failed({ retry })]).toEqual([250, 250])
+})
+
 it("goes on past a call that has a fallback, and repeats none that is not idempotent", async () => {
   const report = await simulate(chain({ retry }, {}, { errorPercent: 100 }, { fallback: true, idempotent: false }))
   expect(report.totals.successPercent).toBe(100)

@@ -24,7 +24,7 @@ export const simulate = Effect.fnUntraced(function* (
 
   // The scope is never closed: nothing outside this function refers to anything in it.
   const clients = Effect.replicateEffect(client(policies, script, world), script.traffic.instances)
-  const build = Effect.andThen(connect(graph, world), clients)
+  const build = Effect.zipWith(connect(graph, world), clients, (connected, clients) => clients.map(connected))
   const building = world.fork(Scope.provide(build, Scope.makeUnsafe()))
   time.flush()
   startTraffic(world, script, yield* building.pollUnsafe()!)

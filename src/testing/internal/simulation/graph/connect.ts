@@ -1,5 +1,6 @@
 /** Builds a graph's services, and has each server make its calls to the others. */
 import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Scope from "effect/Scope"
@@ -9,6 +10,7 @@ import { seeded } from "../../random.ts"
 import { errorTag, FALLBACK, SUCCESS } from "../../report/Journal.ts"
 import { client } from "../client.ts"
 import type { KindConfig } from "../options.ts"
+import type { Client } from "../traffic.ts"
 import { type Send, World } from "../World.ts"
 import type { Edge, Graph, Node } from "./graph.ts"
 import { behindIngress, failureFor } from "./ingress.ts"
@@ -19,7 +21,12 @@ interface Site extends Node {
   readonly world: World
 }
 
-export const connect = Effect.fnUntraced(function* ([dependency, ...services]: Graph, main: World): Building<void> {
+/** Decided once for each of the scenario's calls, so that a retry needs the same services as the first try. */
+const Unneeded = Context.Reference<ReadonlySet<Edge>>("effect-resilience/testing/Unneeded", { defaultValue: () => new Set() })
+
+/** Gives what to put around each client of the dependency. */
+export const connect = Effect.fnUntraced(function* (graph: Graph, main: World): Building<(client: Client) => Client> {
+  const [dependency, ...services] = graph
   const sites = new Map<string, Site>([[dependency.name, { ...dependency, world: main }]])
   for (const service of services) {
     const world = new World(service.script, main.time)
@@ -27,12 +34,10 @@ export const connect = Effect.fnUntraced(function* ([dependency, ...services]: G
     sites.set(service.name, { ...service, world })
   }
 
-  for (const { calls, ingress, name, world } of sites.values()) {
+  for (const { calls, ingress, world } of sites.values()) {
     if (calls.length === 0 && ingress === undefined) continue
-    for (const [index, server] of world.servers.entries()) {
-      const sends = yield* Effect.forEach(calls, (edge, call) =>
-        caller(edge, sites.get(edge.service)!, `call ${call} of server ${index} of ${name}`)
-      )
+    for (const server of world.servers) {
+      const sends = yield* Effect.forEach(calls, (edge) => caller(edge, sites.get(edge.service)!))
       // A defect is noted here, since the request's caller may have gone.
       const callAll: Send = (kind) =>
         Effect.forEach(sends, (send) => send(kind), { discard: true }).pipe(
@@ -41,25 +46,36 @@ export const connect = Effect.fnUntraced(function* ([dependency, ...services]: G
           )
         )
       const plain: Send = (kind) =>
-        server.handle(kind, () => world.fork(Effect.mapError(callAll(kind), () => failureFor(undefined))))
+        Unneeded.use((unneeded) => {
+          const calls = Effect.mapError(callAll(kind), () => failureFor(undefined))
+          return server.handle(kind, () => world.fork(Effect.provideService(calls, Unneeded, unneeded)))
+        })
       const handle = ingress ? yield* behindIngress(ingress, world, server, callAll) : plain
       const arrive = Effect.sync(() => world.journal.sent.add(world.time.now, 1))
       world.handlers.set(server, (kind) => Effect.andThen(arrive, handle(kind)))
     }
   }
+
+  const optional = graph.flatMap(({ calls }) => calls).filter(({ percent }) => percent < 100)
+  if (optional.length === 0) return (client) => client
+  const random = yield* seeded(dependency.script.seed, "needs")
+  let made = 0
+  // Steady traffic needs a service at even intervals.
+  const roll = (percent: number): number => (dependency.script.traffic.arrivals === "steady" ? (made * percent) % 100 : random() * 100)
+  const draw = Effect.sync(() => (made++, new Set(optional.filter(({ percent }) => roll(percent) >= percent))))
+  return (client) => (kind) => Effect.provideServiceEffect(client(kind), Unneeded, draw)
 })
 
 /** One server's calls to one service. They are noted in that service's journal. */
-const caller = Effect.fnUntraced(function* (edge: Edge, { script, world }: Site, id: string): Building<Send> {
-  const { fallback, idempotent, percent, policies } = edge
+const caller = Effect.fnUntraced(function* (edge: Edge, { script, world }: Site): Building<Send> {
+  const { fallback, idempotent, policies } = edge
   const { journal } = world
   const send = yield* client(policies, script, world)
-  const random = yield* seeded(script.seed, id)
   return ({ name }) => {
     // What a kind says of its latency and its errors is about the dependency alone.
     const kind: KindConfig = { name, idempotent, batch: 1, from: 0, until: Infinity }
-    return Effect.flatMap(Priority.current, (level) => {
-      if (random() * 100 >= percent) return Effect.void
+    return Effect.flatMap(Effect.all([Priority.current, Unneeded]), ([level, unneeded]) => {
+      if (unneeded.has(edge)) return Effect.void
       const call = journal.begin(level, name)
       const end = (exit: Exit.Exit<void, unknown>): void =>
         journal.end(call, Exit.isSuccess(exit) ? SUCCESS : fallback && Exit.hasFails(exit) ? FALLBACK : errorTag(exit))
