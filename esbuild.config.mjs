@@ -29,5 +29,10 @@ writeModule("src/http/internal/page/assets.generated.ts", {
 })
 writeModule("src/testing/internal/report/assets.generated.ts", {
   script: await scriptOf("src/testing/browser/main.ts", `/*! Includes uPlot.\n\n${uplot("LICENSE")}\n*/`),
-  style: await styleOf(uplot("dist/uPlot.min.css"), look, read("src/testing/browser/page.css"), read("src/testing/browser/charts.css"))
+  style: await styleOf(
+    uplot("dist/uPlot.min.css"),
+    look,
+    read("src/testing/browser/page.css"),
+    read("src/testing/browser/charts.css")
+  )
 })

@@ -56,7 +56,12 @@ const openChain = Effect.fnUntraced(function* (name: string, { isProtected }: { 
     rest: (order: number) => Effect.Effect<void, unknown>
   ) {
     const pool = yield* Semaphore.make(workers)
-    const work = Effect.sleep(latency).pipe(Effect.andThen(orderNumber), Effect.flatMap(rest), pool.withPermits(1), recorder.request)
+    const work = Effect.sleep(latency).pipe(
+      Effect.andThen(orderNumber),
+      Effect.flatMap(rest),
+      pool.withPermits(1),
+      recorder.request
+    )
     // Most servers finish a request although its caller has gone.
     const handler = isProtected ? work : Effect.flatMap(Effect.forkIn(work, scope), Fiber.join)
     const route = HttpRouter.add("GET", "/", Effect.as(handler, ok))
@@ -68,7 +73,11 @@ const openChain = Effect.fnUntraced(function* (name: string, { isProtected }: { 
     const transport = yield* NodeTransport.make({ maxConnections: 1000 })
     if (!isProtected) {
       return (order: number) =>
-        send(transport, url, order).pipe(Effect.timeout(byHand.timeout), Effect.retry({ times: byHand.attempts - 1 }), call)
+        send(transport, url, order).pipe(
+          Effect.timeout(byHand.timeout),
+          Effect.retry({ times: byHand.attempts - 1 }),
+          call
+        )
     }
     const policy = yield* Policy.make(service, policies[service])
     yield* watch(policy)
@@ -94,7 +103,8 @@ export const runChain = Effect.gen(function* () {
 /** The same chain in virtual time: unprotected, and then protected. */
 export const simulateChain = Effect.forEach([false, true], (isProtected) => {
   const retry = { maxAttempts: byHand.attempts, backoff: { base: 1 }, budget: false } as const
-  const policy = (service: keyof typeof policies) => (isProtected ? policies[service] : { retry, timeout: byHand.timeout })
+  const policy = (service: keyof typeof policies) =>
+    isProtected ? policies[service] : { retry, timeout: byHand.timeout }
   const server = { latency, workers, ingress: isProtected ? {} : undefined }
   return Simulation.run({
     policy: {},

@@ -32,7 +32,10 @@ const writePage = async ({ id, name, protection, story }: Story, reports: Readon
 /** A recorder does not know how a real run was set up, so the demo says it. */
 const factsOf = ({ id, sick }: Story): ReadonlyArray<Report.Fact> => [
   { label: "run", text: "real HTTP servers on one machine, in real time" },
-  { label: "calls", text: `${traffic.ordersPerSecond} checkouts a second. A customer waits ${traffic.customerPatience} ms` },
+  {
+    label: "calls",
+    text: `${traffic.ordersPerSecond} checkouts a second. A customer waits ${traffic.customerPatience} ms`
+  },
   { label: "trouble", text: `at ${sick}, from ${trouble.from / 1000} s to ${trouble.until / 1000} s` },
   { label: "servers", text: id === chain.id ? chainSetUp : `${checkoutSetUp} The requests shown are those to ${sick}.` }
 ]
@@ -77,10 +80,21 @@ const show = Effect.fnUntraced(function* (
 
 const main = Effect.gen(function* () {
   yield* Console.log(introduction)
-  const summary = yield* Effect.forEach(incidents, (incident, index) => show(incident, index + 1, runIncident(incident), simulate(incident)))
-  summary.push(yield* show(chain, incidents.length + 1, Effect.map(runChain, (reports) => ({ reports })), simulateChain))
+  const summary = yield* Effect.forEach(incidents, (incident, index) =>
+    show(incident, index + 1, runIncident(incident), simulate(incident))
+  )
+  summary.push(
+    yield* show(
+      chain,
+      incidents.length + 1,
+      Effect.map(runChain, (reports) => ({ reports })),
+      simulateChain
+    )
+  )
   yield* Console.log(`\nIn short\n${header("Checkouts that succeeded in the trouble")}\n${summary.join("\n")}`)
-  yield* Console.log("\nThe policies are in examples/checkout/scenario.ts and chain.ts. To watch them live: npm start -- --live")
+  yield* Console.log(
+    "\nThe policies are in examples/checkout/scenario.ts and chain.ts. To watch them live: npm start -- --live"
+  )
 })
 
 const plainLogs = Logger.layer([Logger.make(({ message }) => console.log(`     log: ${String(message)}`))])

@@ -59,7 +59,8 @@ export const incidents: ReadonlyArray<Incident> = [
     name: "A payments replica is sick",
     sick: "payments",
     story: "One of three takes the money and then answers with an error. A retry would charge the customer twice.",
-    protection: "No payment is repeated. A balancer notices the sick replica, sends payments to the other two, and later brings it back."
+    protection:
+      "No payment is repeated. A balancer notices the sick replica, sends payments to the other two, and later brings it back."
   }
 ]
 

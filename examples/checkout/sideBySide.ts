@@ -19,10 +19,12 @@ const MORE_TIME_TO_RECOVER = 8000
 /** Every circuit has closed, and every replica had most of its share in the last second. */
 const isBackToNormal = (report: Report.Report): boolean => {
   const replicas = Object.keys(report.totals.replicas)
-  const sentTo = (replica: string) => report.timeline.slice(-5).reduce((sum, point) => sum + point.replicas[replica]!.sent, 0)
+  const sentTo = (replica: string) =>
+    report.timeline.slice(-5).reduce((sum, point) => sum + point.replicas[replica]!.sent, 0)
   return (
-    [report, ...Object.values(report.services ?? {})].every(({ transitions }) => (transitions.at(-1)?.to ?? "Closed") === "Closed") &&
-    replicas.every((replica) => sentTo(replica) >= (0.75 * traffic.ordersPerSecond) / replicas.length)
+    [report, ...Object.values(report.services ?? {})].every(
+      ({ transitions }) => (transitions.at(-1)?.to ?? "Closed") === "Closed"
+    ) && replicas.every((replica) => sentTo(replica) >= (0.75 * traffic.ordersPerSecond) / replicas.length)
   )
 }
 

@@ -64,7 +64,11 @@ export interface Recorder extends ServiceRecorder {
   readonly report: Effect.Effect<Report>
 }
 
-const RecorderSchema = Schema.Struct({ name: Name, interval: Schema.optional(FinitePositiveDuration), dependency: Schema.optional(Name) })
+const RecorderSchema = Schema.Struct({
+  name: Name,
+  interval: Schema.optional(FinitePositiveDuration),
+  dependency: Schema.optional(Name)
+})
 
 /**
  * Starts a recording: this moment is its time 0. It keeps every call, so it is for tests, not for production.
@@ -93,7 +97,11 @@ export const make = (name: string, options: Options = {}): Effect.Effect<Recorde
     const watched = new Set<Core | Pool>()
     return {
       ...recorderOn(journal, watched),
-      service: (name) => recorderOn(entryOf(journal.services, name, MOST_SERVICES, "services", () => new Journal(now)), watched),
+      service: (name) =>
+        recorderOn(
+          entryOf(journal.services, name, MOST_SERVICES, "services", () => new Journal(now)),
+          watched
+        ),
       incident: dual(2, <A, E, R>(effect: Effect.Effect<A, E, R>, name: string) =>
         noting(effect, () => {
           checkRoom(incidents.length, MOST_PHASES, "incidents")
@@ -113,37 +121,36 @@ export const make = (name: string, options: Options = {}): Effect.Effect<Recorde
   })
 
 const recorderOn = (journal: Journal, watched: Set<Core | Pool>): ServiceRecorder => ({
-      call: (effect, { isFallback } = {}) =>
-        Effect.flatMap(Priority.current, (level) =>
-          noting(effect, () => {
-            checkRoom(journal.starts.length, MOST_CALLS, "calls")
-            const call = journal.begin(level)
-            return (exit) =>
-              journal.end(call, Exit.isFailure(exit) ? errorTag(exit) : isFallback?.(exit.value) ? FALLBACK : SUCCESS)
-          })
-        ),
-      request: (effect, { replica } = {}) =>
-        noting(effect, () => {
-          checkRoom(journal.sent.value, MOST_REQUESTS, "requests")
-          if (replica !== undefined) entryOf(journal.replicas, replica, MOST_REPLICAS, "replicas", () => new Series()).add(journal.now(), 1)
-          journal.sent.add(journal.now(), 1)
-          journal.atDependency.add(journal.now(), 1)
-          return (exit) => {
-            journal.atDependency.add(journal.now(), -1)
-            if (Exit.isSuccess(exit)) journal.useful.add(journal.now(), 1)
-          }
-        }),
-      watch: (source) =>
-        Effect.flatMap(resolve(source), (policy) => {
-          const state = stateOf(policy)
-          if (state.kind === "keyed") {
-            throw new TypeError(
-              `A recorder watches policies and balancers, and ${JSON.stringify(policy.name)} is keyed`
-            )
-          }
-          watched.add(state)
-          return state.kind === "single" ? journal.watch(state) : journal.watchPool(state)
-        }),
+  call: (effect, { isFallback } = {}) =>
+    Effect.flatMap(Priority.current, (level) =>
+      noting(effect, () => {
+        checkRoom(journal.starts.length, MOST_CALLS, "calls")
+        const call = journal.begin(level)
+        return (exit) =>
+          journal.end(call, Exit.isFailure(exit) ? errorTag(exit) : isFallback?.(exit.value) ? FALLBACK : SUCCESS)
+      })
+    ),
+  request: (effect, { replica } = {}) =>
+    noting(effect, () => {
+      checkRoom(journal.sent.value, MOST_REQUESTS, "requests")
+      if (replica !== undefined)
+        entryOf(journal.replicas, replica, MOST_REPLICAS, "replicas", () => new Series()).add(journal.now(), 1)
+      journal.sent.add(journal.now(), 1)
+      journal.atDependency.add(journal.now(), 1)
+      return (exit) => {
+        journal.atDependency.add(journal.now(), -1)
+        if (Exit.isSuccess(exit)) journal.useful.add(journal.now(), 1)
+      }
+    }),
+  watch: (source) =>
+    Effect.flatMap(resolve(source), (policy) => {
+      const state = stateOf(policy)
+      if (state.kind === "keyed") {
+        throw new TypeError(`A recorder watches policies and balancers, and ${JSON.stringify(policy.name)} is keyed`)
+      }
+      watched.add(state)
+      return state.kind === "single" ? journal.watch(state) : journal.watchPool(state)
+    })
 })
 
 /** `begin` returns what to do when the effect ends. */

@@ -54,7 +54,11 @@ export const run = (scenario: Scenario): Effect.Effect<Report, ScenarioError | I
       ...reportOf(journal, { ...script, ...spansOf(graph), name }),
       ...(graph.length > 1 && { dependency: graph[0].name }),
       options: [...describeOptions(policies), ...describeGraph(graph)],
-      scenario: describeScenario({ ...scenario, traffic: { ...scenario.traffic, arrivals: script.traffic.arrivals }, seed: script.seed })
+      scenario: describeScenario({
+        ...scenario,
+        traffic: { ...scenario.traffic, arrivals: script.traffic.arrivals },
+        seed: script.seed
+      })
     }
   })
 

@@ -7,7 +7,9 @@ import { createInterface } from "node:readline"
 import { expect, it, onTestFailed, onTestFinished } from "vitest"
 
 const root = join(import.meta.dirname, "../..")
-const pages = ["hang", "partial-failure", "sick-replica", "chain"].map((id) => join(root, `reports/checkout-${id}.html`))
+const pages = ["hang", "partial-failure", "sick-replica", "chain"].map((id) =>
+  join(root, `reports/checkout-${id}.html`)
+)
 
 const runDemo = async () => {
   for (const page of pages) rmSync(page, { force: true })

@@ -21,14 +21,18 @@ export class Figure {
   intervalAt(time: number): (Range & { readonly index: number }) | undefined {
     const { edges } = this.chart
     const index = edges.findLastIndex((edge) => edge <= time)
-    return index < 0 || index === edges.length - 1 ? undefined : { index, from: edges[index]!, until: edges[index + 1]! }
+    return index < 0 || index === edges.length - 1
+      ? undefined
+      : { index, from: edges[index]!, until: edges[index + 1]! }
   }
 
   draw(range: Range, peak: number): void {
     this.plot.draw(range, peak)
     // A name goes with the first of its incidents that is in view.
     for (const name of this.all(".name")) {
-      const first = [...name.parentElement!.querySelectorAll<HTMLElement>(".mark")].find((mark) => overlaps(mark, range))
+      const first = [...name.parentElement!.querySelectorAll<HTMLElement>(".mark")].find((mark) =>
+        overlaps(mark, range)
+      )
       name.hidden = first === undefined
       name.style.cssText = first?.style.cssText ?? ""
     }
@@ -41,10 +45,13 @@ export class Figure {
       ...new Set([...bands].filter((band) => interval && overlaps(band, interval)).map((band) => band.dataset.label!))
     ]
     this.mark(interval)
-    this.all("time")[0]!.textContent = interval ? [stretch(interval), ...labelsIn(this.all(".incident"))].join(", ") : ""
+    this.all("time")[0]!.textContent = interval
+      ? [stretch(interval), ...labelsIn(this.all(".incident"))].join(", ")
+      : ""
     for (const [line, { values }] of this.chart.lines.entries()) {
       const value = interval && values[interval.index]
-      this.all(".legend b")[line]!.textContent = value === undefined ? "" : value === null ? "-" : format(this.chart, value)
+      this.all(".legend b")[line]!.textContent =
+        value === undefined ? "" : value === null ? "-" : format(this.chart, value)
     }
     for (const lane of this.all("div.lane")) {
       lane.querySelector("b")!.textContent = labelsIn(lane.querySelectorAll<HTMLElement>(".band")).join(", then ")

@@ -44,7 +44,8 @@ export class Plot {
     this.box = box
     this.heights = heightsOf(chart)
     // A stack is drawn from its top down, each area over the last.
-    const inOrder = <T>(items: ReadonlyArray<T>): ReadonlyArray<T> => (chart.shape === "stack" ? items.toReversed() : items)
+    const inOrder = <T>(items: ReadonlyArray<T>): ReadonlyArray<T> =>
+      chart.shape === "stack" ? items.toReversed() : items
     const options = { ...this.options(), series: [{}, ...inOrder(chart.lines).map((line) => this.series(line))] }
     this.plot = new uPlot(options, [[...chart.edges], ...inOrder(this.heights)], box)
   }
@@ -53,7 +54,10 @@ export class Plot {
   peak({ from, until }: Range): number {
     const { edges, lines } = this.chart
     const peaks = this.heights.map((heights) =>
-      heights.reduce<number>((most, height, at) => (edges[at]! < until && edges[at + 1]! > from ? Math.max(most, height ?? 0) : most), 0)
+      heights.reduce<number>(
+        (most, height, at) => (edges[at]! < until && edges[at + 1]! > from ? Math.max(most, height ?? 0) : most),
+        0
+      )
     )
     const solid = Math.max(0, ...peaks.filter((_, line) => !lines[line]!.isCeiling))
     return Math.min(2.5 * solid, Math.max(0, ...peaks))

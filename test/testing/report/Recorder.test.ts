@@ -127,12 +127,15 @@ it.effect("keeps each replica's requests, and each service's calls, apart", () =
   Effect.gen(function* () {
     const recorder = yield* Recorder.make("run", { dependency: "front" })
     const inner = recorder.service("back").call(recorder.service("back").request(Effect.fail("down")))
-    for (const replica of ["a", "a", "a", "b"]) yield* recorder.call(recorder.request(Effect.ignore(inner), { replica }))
+    for (const replica of ["a", "a", "a", "b"])
+      yield* recorder.call(recorder.request(Effect.ignore(inner), { replica }))
     expect(yield* recorder.report).toMatchObject({
       dependency: "front",
       totals: { successes: 4, sent: 4, replicas: { a: { sharePercent: 75 }, b: { sent: 1 } } },
       services: { back: { totals: { sent: 4, errors: { down: 4 } } } }
     })
-    expect(() => Array.from({ length: 20 }, (_, index) => recorder.service(String(index)))).toThrow("at most 20 services")
+    expect(() => Array.from({ length: 20 }, (_, index) => recorder.service(String(index)))).toThrow(
+      "at most 20 services"
+    )
   })
 )

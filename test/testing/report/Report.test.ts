@@ -38,7 +38,9 @@ describe("the table", () => {
 
   it("has rows for each of several incidents, and for a phase that is more than its incident", async () => {
     const second = Incident.recoveryStampede({ from: 5000, until: 5500, surgeFor: 500, name: "crash" })
-    const table = Report.toTable(await simulate({ phases: [phases, second, Incident.hang({ from: 7000, until: 7500 })] }))
+    const table = Report.toTable(
+      await simulate({ phases: [phases, second, Incident.hang({ from: 7000, until: 7500 })] })
+    )
     expect(table).toMatch(/hang #1: p99 +\| +1.98 s .*crash: succeeded +\| +0% .*hang #2: p99 +\| +500 ms /s)
     expect(table).toMatch(/crash as a whole: succeeded +\| +75% /)
     expect(table.match(/: time to recover/g)).toHaveLength(3)
@@ -47,7 +49,10 @@ describe("the table", () => {
 
   it("ends with the warnings, and says whose they are", async () => {
     const report = await simulate()
-    const reports = [{ ...report, name: "a", warnings: ["both", "one"] }, { ...report, warnings: ["both"] }]
+    const reports = [
+      { ...report, name: "a", warnings: ["both", "one"] },
+      { ...report, warnings: ["both"] }
+    ]
     expect(Report.toTable(reports)).toMatch(/\|\n\nWarning: both\n\nWarning: a: one$/)
   })
 
@@ -82,7 +87,9 @@ describe("the page", () => {
         latency: { samples: Array.from({ length: 99 }, (_, index) => index + 1) },
         calls: [{ service: "store", percent: 50, policy: { timeout: { seconds: 2 }, classify: () => undefined } }]
       },
-      services: [{ name: "store", latency: 1, replicas: [{ name: "a", phases: Incident.slowTail({ from: 0, until: 90_500 }) }] }],
+      services: [
+        { name: "store", latency: 1, replicas: [{ name: "a", phases: Incident.slowTail({ from: 0, until: 90_500 }) }] }
+      ],
       phases: Incident.flapping({ from: 0, until: 10_000, down: 100, up: 100 })
     })
     const texts = (label: string) => scenario!.filter((fact) => fact.label === label).map(({ text }) => text)

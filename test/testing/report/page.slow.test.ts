@@ -7,7 +7,10 @@ import { simulate } from "../support.ts"
 
 const policy = { timeout: 95, circuitBreaker: { window: { calls: 10 }, openFor: 500 } }
 const crash = { interval: 1000, phases: Incident.crash({ from: 2000, until: 4000 }) }
-const pair = async () => [await simulate({ ...crash, name: "bare" }), await simulate({ ...crash, name: "guarded", policy })]
+const pair = async () => [
+  await simulate({ ...crash, name: "bare" }),
+  await simulate({ ...crash, name: "guarded", policy })
+]
 
 let browser: Browser
 
@@ -25,7 +28,8 @@ const open = async (reports: Report.Reports, context: BrowserContextOptions = {}
 }
 
 const row = (page: Page, title: string) => page.locator(".row", { hasText: title })
-const texts = async (locator: Locator) => (await locator.allInnerTexts()).map((text) => text.replace(/\s+/g, " ").trim())
+const texts = async (locator: Locator) =>
+  (await locator.allInnerTexts()).map((text) => text.replace(/\s+/g, " ").trim())
 const times = async (page: Page) => [...new Set(await page.locator("time").allTextContents())]
 const drawings = (page: Page) => page.locator("canvas").evaluateAll((all) => all.map((canvas) => canvas.toDataURL()))
 
@@ -49,7 +53,9 @@ const bands = (page: Page) =>
   page.locator("figure").evaluateAll((figures) => [
     ...new Set(
       figures.map((figure) => {
-        const [band, drawing] = [".incident", ".u-under"].map((part) => figure.querySelector(part)!.getBoundingClientRect())
+        const [band, drawing] = [".incident", ".u-under"].map((part) =>
+          figure.querySelector(part)!.getBoundingClientRect()
+        )
         return [band.left, band.right].map((x) => Math.round((100 * (x - drawing.left)) / drawing.width)).join(" to ")
       })
     )
@@ -87,7 +93,10 @@ describe.skipIf(lacksChromium)("the page", { timeout: 300_000 }, () => {
     await pointAt(page, 0.19)
     expect([await times(page), await texts(first)]).toEqual([["1 s to 2 s"], ["succeeded 100", "DependencyError 0"]])
     await pointAt(page, 0.39)
-    expect([await times(page), await texts(first)]).toEqual([["3 s to 4 s, crash"], ["succeeded 0", "DependencyError 100"]])
+    expect([await times(page), await texts(first)]).toEqual([
+      ["3 s to 4 s, crash"],
+      ["succeeded 0", "DependencyError 100"]
+    ])
     expect(await page.locator(".lane b").innerText()).toMatch(/^Open/)
     expect(await height()).toBe(before)
     await drag(page, 0.25, 0.45)
@@ -110,13 +119,20 @@ describe.skipIf(lacksChromium)("the page", { timeout: 300_000 }, () => {
     expect(await after("End", "ArrowRight")).toBe("5 s to 6 s")
     expect(await page.getByRole("status").innerText()).toBe("Showing 1 s to 6 s")
     expect(await after("-", "End", "ArrowRight")).toBe("9 s to 10 s")
-    await page.locator(".pointer").first().tap({ position: { x: 3, y: 30 } })
+    await page
+      .locator(".pointer")
+      .first()
+      .tap({ position: { x: 3, y: 30 } })
     expect(await times(page)).toEqual(["0 s to 1 s"])
   })
 
   it("heads each card with each incident's own figures, and names the narrowest band", async () => {
     const name = "a blink with a long name"
-    const phases = [crash.phases, Incident.hang({ from: 6000, until: 7000 }), Incident.crash({ from: 9000, until: 9050, name })]
+    const phases = [
+      crash.phases,
+      Incident.hang({ from: 6000, until: 7000 }),
+      Incident.crash({ from: 9000, until: 9050, name })
+    ]
     const page = await open(await simulate({ phases }), { viewport: { width: 400, height: 800 } })
     expect(await texts(page.locator("header section"))).toEqual([
       "crash 2 s to 4 s 0% succeeded 0 ms p99 1.00x load sent 0 ms to recover",
@@ -127,7 +143,9 @@ describe.skipIf(lacksChromium)("the page", { timeout: 300_000 }, () => {
     const wholeNames = await page.locator(".name span").evaluateAll((all) =>
       all
         .filter((name) => name.scrollWidth <= name.clientWidth)
-        .filter((name) => name.getBoundingClientRect().right <= name.closest(".track")!.getBoundingClientRect().right + 1)
+        .filter(
+          (name) => name.getBoundingClientRect().right <= name.closest(".track")!.getBoundingClientRect().right + 1
+        )
         .map((name) => name.textContent)
     )
     expect(wholeNames).toEqual(Array.from({ length: 4 }, () => ["crash", "hang", name]).flat())
@@ -145,7 +163,13 @@ describe.skipIf(lacksChromium)("the page", { timeout: 300_000 }, () => {
       await simulate({ ...crash, name: "many", policy, traffic: { rate: 100, instances: 30 } }),
       await simulate({ name: "none" })
     ])
-    expect(await texts(row(page, "How long").locator("figcaption"))).toEqual(["balanced", "nested", "two", "many", "none"])
+    expect(await texts(row(page, "How long").locator("figcaption"))).toEqual([
+      "balanced",
+      "nested",
+      "two",
+      "many",
+      "none"
+    ])
     expect(await texts(page.locator(".lane p"))).toEqual([
       ...names,
       ...[1, 2, 3, 4, 5].map((number) => `policy ${number}`),
@@ -199,7 +223,8 @@ describe.skipIf(lacksChromium)("the page", { timeout: 300_000 }, () => {
     await page.evaluate(() =>
       addEventListener("beforeprint", () => {
         const sticksOut = (part: Element) =>
-          part.getBoundingClientRect().right > (part.closest("figure") ?? document.body).getBoundingClientRect().right + 1
+          part.getBoundingClientRect().right >
+          (part.closest("figure") ?? document.body).getBoundingClientRect().right + 1
         const parts = [...document.querySelectorAll("canvas, .legend li, figure, table")]
         const folded = document.querySelectorAll("details:not([open])").length
         const { color, width } = getComputedStyle(document.body)

@@ -49,7 +49,8 @@ it("lets a hang at the back take the workers at the front, unless a policy stops
 
 it.each([{}, { ingress: {} }])("has a retry need the services that the first try did, with %j", async (each) => {
   const failed = async (policy: Scenario.PolicyInput) =>
-    (await simulate({ ...chain({}, each, { errorPercent: 100 }, { percent: 25 }), policy })).totals.errors.DependencyError
+    (await simulate({ ...chain({}, each, { errorPercent: 100 }, { percent: 25 }), policy })).totals.errors
+      .DependencyError
   expect([await failed({}), await failed({ retry })]).toEqual([250, 250])
 })
 

@@ -38,7 +38,8 @@ const partRows = (reports: Reports, pick: Stretch): ReadonlyArray<Row> => [
       return [
         [
           `Succeeded, ${label(name)}`,
-          (report) => ifAny(of(report), ({ offered, successPercent }) => `${percent(successPercent)} of ${count(offered)}`)
+          (report) =>
+            ifAny(of(report), ({ offered, successPercent }) => `${percent(successPercent)} of ${count(offered)}`)
         ],
         [`p99, ${label(name)}`, (report) => ifAny(of(report)?.latency.p99, time)]
       ]
@@ -81,12 +82,16 @@ const phaseRows = (reports: Reports): ReadonlyArray<Row> =>
   namesIn(reports, ({ phases }) => phases).flatMap((name) => {
     const saysMore = ({ incidents, phases }: Report): boolean => {
       const phase = own(phases, name)
-      const reaches = (end: "from" | "until") => incidents.some((each) => each.name === name && each[end] === phase![end])
+      const reaches = (end: "from" | "until") =>
+        incidents.some((each) => each.name === name && each[end] === phase![end])
       return phase !== undefined && (incidents.length > MOST_INCIDENTS || !reaches("from") || !reaches("until"))
     }
     if (!reports.some(saysMore)) return []
     const isIncidentToo = reports.some(({ incidents }) => incidents.some((incident) => incident.name === name))
-    return under(isIncidentToo ? `${name} as a whole` : name, stretchRows(reports, (report, { phases } = report) => own(phases, name)))
+    return under(
+      isIncidentToo ? `${name} as a whole` : name,
+      stretchRows(reports, (report, { phases } = report) => own(phases, name))
+    )
   })
 
 const incidentRows = (reports: Reports): ReadonlyArray<Row> => {
@@ -97,7 +102,8 @@ const incidentRows = (reports: Reports): ReadonlyArray<Row> => {
     const summary: Stretch = (report, service = report) => service.incidents[of(report)?.index ?? -1]?.summary
     return under(label, [...stretchRows(reports, summary), ...(hasSeveral(reports) ? timingRows(of) : [])])
   })
-  const left: Cell = (report) => unlessZero(incidents.get(report)!.filter(({ label }) => !labels.includes(label)).length)
+  const left: Cell = (report) =>
+    unlessZero(incidents.get(report)!.filter(({ label }) => !labels.includes(label)).length)
   return [...rows, ["Further incidents", left]]
 }
 

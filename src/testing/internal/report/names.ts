@@ -5,9 +5,10 @@ export const own = <T>(record: Readonly<Record<string, T>> | undefined, name: st
   record !== undefined && Object.hasOwn(record, name) ? record[name] : undefined
 
 /** The keys that any of the reports has in one of its records. */
-export const namesIn = (reports: ReadonlyArray<Report>, record: (report: Report) => object | undefined): Array<string> => [
-  ...new Set(reports.flatMap((report) => Object.keys(record(report) ?? {})))
-]
+export const namesIn = (
+  reports: ReadonlyArray<Report>,
+  record: (report: Report) => object | undefined
+): Array<string> => [...new Set(reports.flatMap((report) => Object.keys(record(report) ?? {})))]
 
 const GROUPINGS = [
   { by: "byPriority", noun: "priority", label: (name: string) => `${name} priority` },
@@ -19,9 +20,10 @@ export type Grouping = (typeof GROUPINGS)[number] & { readonly names: ReadonlyAr
 
 /** The ways to divide the calls that give more than one group. */
 export const groupingsIn = (reports: ReadonlyArray<Report>): ReadonlyArray<Grouping> =>
-  GROUPINGS.map((grouping) => ({ ...grouping, names: namesIn(reports, ({ totals }) => totals[grouping.by]).sort() })).filter(
-    ({ names }) => names.length > 1
-  )
+  GROUPINGS.map((grouping) => ({
+    ...grouping,
+    names: namesIn(reports, ({ totals }) => totals[grouping.by]).sort()
+  })).filter(({ names }) => names.length > 1)
 
 /** Each service of a graph by name, the dependency first. Empty for a report with one dependency. */
 export const servicesOf = (report: Report): Readonly<Record<string, Report>> =>
@@ -46,13 +48,18 @@ export const labelled = ({ incidents }: Report): ReadonlyArray<LabelledIncident>
     .sort((a, b) => a.from - b.from)
   return titled.map((incident) => {
     const alike = titled.filter(({ title }) => title === incident.title)
-    return { ...incident, label: alike.length > 1 ? `${incident.title} #${alike.indexOf(incident) + 1}` : incident.title }
+    return {
+      ...incident,
+      label: alike.length > 1 ? `${incident.title} #${alike.indexOf(incident) + 1}` : incident.title
+    }
   })
 }
 
 /** A warning that only some of the reports have starts with their name. */
 export const warningsOf = (reports: ReadonlyArray<Report>): ReadonlyArray<string> => {
   const isShared = (warning: string): boolean => reports.every(({ warnings }) => warnings?.includes(warning))
-  const all = reports.flatMap(({ name, warnings = [] }) => warnings.map((text) => (isShared(text) ? text : `${name}: ${text}`)))
+  const all = reports.flatMap(({ name, warnings = [] }) =>
+    warnings.map((text) => (isShared(text) ? text : `${name}: ${text}`))
+  )
   return [...new Set(all)]
 }

@@ -24,7 +24,9 @@ const LISTS = new Map([
 
 /** A name goes first. Policies are described apart from the scenario, so that reports which differ only in those share one. */
 const written = (group: object): ReadonlyArray<readonly [string, unknown]> =>
-  Object.entries({ name: undefined, ...group }).filter(([name, value]) => value !== undefined && name !== "policy" && name !== "ingress")
+  Object.entries({ name: undefined, ...group }).filter(
+    ([name, value]) => value !== undefined && name !== "policy" && name !== "ingress"
+  )
 
 const duration = (millis: number): string =>
   millis === Infinity ? "no limit" : millis < 1000 ? `${millis} ms` : `${millis / 1000} s`
@@ -46,7 +48,10 @@ const describe = (name: string, value: unknown, parent: AST, isNested = false): 
   if (name === "error") return show(value)
   if (Array.isArray(value)) {
     if (name === "samples") return samples(value)
-    return `[${value.flat().map((item) => describe(name, item, parent, true)).join(", ")}]`
+    return `[${value
+      .flat()
+      .map((item) => describe(name, item, parent, true))
+      .join(", ")}]`
   }
   if (!isGroup(value)) return Predicate.isString(value) ? value : show(value)
   const items = written(value).map(([field, inner]) => `${field}: ${describe(field, inner, ast, true)}`)
@@ -72,7 +77,10 @@ export const describeGraph = (graph: Graph): ReadonlyArray<Fact> =>
     ...calls.flatMap(({ policies, service }) =>
       policies.flatMap((policy) => {
         const sections = sectionsOf(policy)
-        return [{ label: "policy", text: `${name}, calling ${service}${sections.length > 0 ? "" : ": none"}` }, ...sections]
+        return [
+          { label: "policy", text: `${name}, calling ${service}${sections.length > 0 ? "" : ": none"}` },
+          ...sections
+        ]
       })
     )
   ])

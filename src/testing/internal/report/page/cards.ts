@@ -15,7 +15,9 @@ const mainFigures = ({ fallbacks, latency, load, offered, successPercent }: Summ
 ]
 
 const block = (heading: string, summary: Summary, figures: Figures): string => {
-  const items = each(figures, ([label, value]) => (value ? `<li><b class="value">${value}</b>${escape(label)}</li>` : ""))
+  const items = each(figures, ([label, value]) =>
+    value ? `<li><b class="value">${value}</b>${escape(label)}</li>` : ""
+  )
   const when = `<span class="muted">${stretch(summary)}</span>`
   return `<section><h3>${escape(heading)} ${when}</h3><ul class="muted">${items}</ul></section>`
 }

@@ -8,8 +8,11 @@ import { each, element, escape } from "./markup.ts"
 /** With more names of incidents than this, only the first row of charts lists them. */
 const MOST_REPEATED = 4
 
-const band = ({ from, until }: { readonly from: number; readonly until: number }, kind: string, label: string): string =>
-  `<span class="band ${kind}" style="--from:${from};--until:${until}" data-label="${escape(label)}"></span>`
+const band = (
+  { from, until }: { readonly from: number; readonly until: number },
+  kind: string,
+  label: string
+): string => `<span class="band ${kind}" style="--from:${from};--until:${until}" data-label="${escape(label)}"></span>`
 
 /** A band may be too narrow for its name, so each name has a line above the chart, which marks when it held. */
 const incidentNames = (report: Report): ReadonlyArray<string> => {
@@ -24,7 +27,8 @@ const incidentNames = (report: Report): ReadonlyArray<string> => {
 const lane = ({ name, spells }: Lane): string =>
   `<div class="lane"><p>${element("span", name)} <b></b></p><div class="track">${each(spells, (spell) => band(spell, spell.state, spell.state))}</div></div>`
 
-const legendItem = (label: string, swatch: string): string => `<li><i ${swatch}></i>${element("span", label)} <b></b></li>`
+const legendItem = (label: string, swatch: string): string =>
+  `<li><i ${swatch}></i>${element("span", label)} <b></b></li>`
 
 /** Gives a function that wraps each of one report's charts. */
 const figuresOf = (report: Report, { isAlone }: { readonly isAlone: boolean }) => {
@@ -50,14 +54,21 @@ export const chartRows = (reports: ReadonlyArray<Report>): string => {
   const row = (title: string, markup: string): string =>
     `<section class="row">${element("h3", title)}<div class="columns">${markup}</div></section>\n`
   const charts = each(rowsOf(reports), ({ charts, title }, place) =>
-    row(title, each(charts, (chart, index) => figures[index]!(title, chart, { isFirst: place === 0 })))
+    row(
+      title,
+      each(charts, (chart, index) => figures[index]!(title, chart, { isFirst: place === 0 }))
+    )
   )
   const lanes = reports.map(lanesOf)
   if (lanes.flat().length === 0) return charts
   const circuits = each(reports, (report, index) =>
-    figures[index]!("Circuits", { shape: "lanes", edges: edgesOf(report), lines: [] }, {
-      lanes: each(lanes[index]!, lane) || '<p class="lane">No circuit breaker</p>'
-    })
+    figures[index]!(
+      "Circuits",
+      { shape: "lanes", edges: edgesOf(report), lines: [] },
+      {
+        lanes: each(lanes[index]!, lane) || '<p class="lane">No circuit breaker</p>'
+      }
+    )
   )
   return charts + row("Circuits", circuits)
 }

@@ -23,15 +23,19 @@ const laneOf = ({ totals, transitions }: Report, name: string, circuits: Readonl
     const state = WORST_FIRST.find((state) => inState[state] > 0)!
     if (state !== changes.at(-1)!.state) changes.push({ from: at, state })
   }
-  return { name, spells: changes.map((change, index) => ({ ...change, until: changes[index + 1]?.from ?? totals.until })) }
+  return {
+    name,
+    spells: changes.map((change, index) => ({ ...change, until: changes[index + 1]?.from ?? totals.until }))
+  }
 }
 
 const ownLanes = (report: Report, prefix: string): ReadonlyArray<Lane> =>
-  [...new Set(report.circuits)].flatMap((own) => {
+  [...new Set(report.circuits)].sort(new Intl.Collator("en", { numeric: true }).compare).flatMap((own) => {
     const name = prefix + own
     const circuits = [...report.circuits.keys()].filter((circuit) => report.circuits[circuit] === own)
     if (circuits.length === 1) return [laneOf(report, name, circuits)]
-    if (report.circuits.length > MOST_APART) return [laneOf(report, `${name}, worst of ${circuits.length} instances`, circuits)]
+    if (report.circuits.length > MOST_APART)
+      return [laneOf(report, `${name}, worst of ${circuits.length} instances`, circuits)]
     return circuits.map((circuit, index) => laneOf(report, `${name}, instance ${index + 1}`, [circuit]))
   })
 

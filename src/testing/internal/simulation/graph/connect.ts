@@ -22,7 +22,9 @@ interface Site extends Node {
 }
 
 /** Decided once for each of the scenario's calls, so that a retry needs the same services as the first try. */
-const Unneeded = Context.Reference<ReadonlySet<Edge>>("effect-resilience/testing/Unneeded", { defaultValue: () => new Set() })
+const Unneeded = Context.Reference<ReadonlySet<Edge>>("effect-resilience/testing/Unneeded", {
+  defaultValue: () => new Set()
+})
 
 /** Gives what to put around each client of the dependency. */
 export const connect = Effect.fnUntraced(function* (graph: Graph, main: World): Building<(client: Client) => Client> {
@@ -61,7 +63,8 @@ export const connect = Effect.fnUntraced(function* (graph: Graph, main: World): 
   const random = yield* seeded(dependency.script.seed, "needs")
   let made = 0
   // Steady traffic needs a service at even intervals.
-  const roll = (percent: number): number => (dependency.script.traffic.arrivals === "steady" ? (made * percent) % 100 : random() * 100)
+  const roll = (percent: number): number =>
+    dependency.script.traffic.arrivals === "steady" ? (made * percent) % 100 : random() * 100
   const draw = Effect.sync(() => (made++, new Set(optional.filter(({ percent }) => roll(percent) >= percent))))
   return (client) => (kind) => Effect.provideServiceEffect(client(kind), Unneeded, draw)
 })
