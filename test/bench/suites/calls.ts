@@ -28,6 +28,10 @@ const contenders = {
     const policy = await ours()
     return effectLoop(() => policy.protect(work, idempotent), undefined, Context.empty())
   },
+  oursByDefault: async () => {
+    const policy = await keep(Policy.make("bench", { ...stack, circuitBreaker: {} }))
+    return effectLoop(() => policy.protect(work, idempotent))
+  },
   oursPromise: async () => {
     const policy = await ours()
     return effectLoop(() => policy.tryPromise(resolved, idempotent))
@@ -118,6 +122,7 @@ export const report = async () => {
   await section("A successful call through retry, breaker, bulkhead and timeout", "ours", [
     ["cockatiel", "cockatiel, abortOnReturn: false", 2.5, 2.2],
     ["oursWithoutScope", "ours, with no Scope in the context"],
+    ["oursByDefault", "ours, with the default breaker"],
     ["builtIns", "Effect's built-ins", 8, 8],
     ["opossum", "opossum (no retry, no cancellation)"],
     ["forked", "a wrapper that only forks and times"],
