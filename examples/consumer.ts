@@ -10,7 +10,7 @@ class Invalid extends Data.TaggedError("Invalid") {}
 class Ledger extends Policy.Service<Ledger>()("ledger", {
   // The waits are short only so that the example is.
   retry: { maxAttempts: 1000, backoff: { base: "1 milli", max: "5 millis" } },
-  circuitBreaker: { openFor: "100 millis" },
+  circuitBreaker: { window: { calls: 20 }, openFor: "50 millis" },
   rateLimit: { limit: 100, per: "100 millis" },
   timeout: "5 seconds",
   expected: ["Invalid"]

@@ -13,6 +13,7 @@ export interface Tenant {
 /** `undefined` and `""` stand for no tenant. Calls with no tenant count as one tenant. */
 export type Id = string | number | undefined
 
+/** What a tenant's calls say besides its id. */
 export interface Options {
   /** A tenant with a weight of 3 gets three times the share of one with a weight of 1. From 0.001 to 1,000. Default: 1. */
   readonly weight?: number | undefined

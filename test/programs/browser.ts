@@ -9,7 +9,7 @@ const main = Effect.gen(function* () {
     retry: { maxAttempts: 2, backoff: { base: 1 } },
     circuitBreaker: { window: { calls: 2 }, openFor: "1 minute" },
     bulkhead: { maxConcurrent: 1 },
-    timeout: 20
+    timeout: 500 // An attempt is not counted if the page was stalled for most of it, as it can be at its start.
   })
   let aborted = 0
   const hung = Effect.promise((signal) => new Promise(() => signal.addEventListener("abort", () => aborted++)))
