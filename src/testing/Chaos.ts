@@ -40,7 +40,7 @@ export interface Point<A, E> {
   readonly fail: (error: E, options?: FaultOptions) => Fault
   readonly die: (defect: unknown, options?: FaultOptions) => Fault
   readonly succeed: (value: A, options?: FaultOptions) => Fault
-  /** How many faults have struck here since the layer was built. */
+  /** How many faults have struck here since the layer was built. Each sets `chaos.point` and `chaos.fault` on its span. */
   readonly strikes: Effect.Effect<number, never, Chaos>
 }
 
@@ -92,7 +92,8 @@ export const point = <A = never, E = never>(name: string): Point<A, E> => {
 
 /**
  * Switches faults on until the layer closes. Each strikes by its own chance, in the order given. The same
- * `seed` (default 1) strikes the same calls.
+ * `seed` (default 1) strikes the same calls, counted as they reach each point. Delays add up, and the first failure,
+ * defect or value ends the call.
  */
 export const layer = (
   faults: ReadonlyArray<Fault> = [],
@@ -108,6 +109,6 @@ export const layer = (
     })
   )
 
-/** Replaces the faults while the program runs. `set([])` switches them all off. */
+/** Replaces the faults while the program runs. One that is in both lists stays on. `set([])` switches them all off. */
 export const set = (faults: ReadonlyArray<Fault>): Effect.Effect<void, never, Chaos> =>
   Current.use((injector) => injector.set(faults))

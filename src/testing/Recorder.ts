@@ -72,6 +72,7 @@ const RecorderSchema = Schema.Struct({
 
 /**
  * Starts a recording: this moment is its time 0. It keeps every call, so it is for tests, not for production.
+ * Past a simulation's limits, it dies with a `RangeError`.
  *
  * @example
  * ```ts

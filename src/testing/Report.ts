@@ -22,7 +22,7 @@ export interface Outcomes {
   readonly successPercent: number
   /** The successes that a fallback served. */
   readonly fallbacks: number
-  /** By tag. A tag that never occurred is absent. */
+  /** By tag. A tag that never occurred is absent, and those after the first 50 count as `Other`. */
   readonly errors: Readonly<Record<string, number>>
   readonly latency: Latency
 }
@@ -89,7 +89,11 @@ export interface Incident {
   readonly summary: Summary
   /** From its start until a circuit opened, if one did before the next incident. */
   readonly timeToDetect: number | undefined
-  /** From its end until new calls did about as well as before any incident, if they did before the next. */
+  /**
+   * From its end until new calls did about as well as before any incident, if they did before the next. A call is bad if
+   * it fails, gets a fallback, or takes over twice the earlier p99. After a recovery, the share of bad calls stays within
+   * 10 points of what it was. At least 20 calls must follow it, and a tenth of all those after the incident.
+   */
   readonly timeToRecover: number | undefined
 }
 
@@ -118,10 +122,11 @@ export interface Report {
   readonly timeline: ReadonlyArray<Summary>
   /** One summary for each name, from the start of the first phase with that name to the end of the last. */
   readonly phases: Readonly<Record<string, Summary>>
-  /** When things were going wrong. */
+  /** The phases that change a server, or if there are none, those that change the rate. */
   readonly incidents: ReadonlyArray<Incident>
   /** The name of each circuit's policy, or of its replica. Every instance has a circuit of its own. */
   readonly circuits: ReadonlyArray<string>
+  /** Half-open shows when the first trial call arrives. */
   readonly transitions: ReadonlyArray<Transition>
   /** The `timeToDetect` of the incident that began last before a circuit first opened, if one did. */
   readonly timeToDetect: number | undefined
@@ -149,5 +154,5 @@ export interface PageOptions {
   readonly description?: string | undefined
 }
 
-/** A whole page that needs no network: each report's options and scenario, charts on one time axis, and the table. */
+/** A whole page that needs no network: each incident's figures, the set-up, charts on one time axis, and the table. */
 export const toHtml = (reports: Reports, options: PageOptions = {}): string => html(listOf(reports), options)

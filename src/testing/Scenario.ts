@@ -55,9 +55,9 @@ export interface Kind extends Pick<Traffic, "cost" | "idempotent" | "tenant" | "
   readonly name: string
   /** Calls a second, over all instances. A phase's `rate` does not change it. */
   readonly rate?: number | undefined
-  /** How many of those calls arrive together. Default: 1. */
+  /** How many of those calls arrive together, up to 10,000. Default: 1. */
   readonly batch?: number | undefined
-  /** Each makes a call, waits for it, pauses and makes the next, as a job or a queue's consumer does. */
+  /** Each makes a call, waits for it, pauses and makes the next, as a job or a queue's consumer does. Up to 10,000. */
   readonly callers?: { readonly count: number; readonly pause: Duration.Input } | undefined
   /** Default: from the start. */
   readonly from?: Duration.Input | undefined
@@ -118,7 +118,7 @@ export interface Dependency {
 
 /** Changes that hold for a while. Where phases overlap, the later in the list wins. */
 export interface Phase extends Partial<Dependency> {
-  /** Gives the phase a summary in the report. */
+  /** Gives the phase a summary in the report. Phases with one name share one, which includes the time between them. */
   readonly name?: string | undefined
   readonly from: Duration.Input
   /** Default: for ever. */

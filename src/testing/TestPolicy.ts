@@ -120,7 +120,7 @@ const failing = (error: () => Unavailable): FullRunner => {
   } as FullRunner
 }
 
-/** Runs each call once, as it is: no limits, retries or timers. */
+/** Runs each call once, as it is: no limits, retries or timers. A balancer hands it the first endpoint. */
 export const passthrough = <Self, S extends Section, Value = string>(
   service: Testable<Self, S, Value>
 ): Layer.Layer<Self> =>
