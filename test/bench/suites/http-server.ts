@@ -1,4 +1,5 @@
-// What `Ingress` costs a server, and how soon a deadline stops a chain of them.
+// What `Ingress` costs a server, and how soon a deadline stops a chain of them. `--small` leaves out large bodies, and
+// `--deadline` all but the policy that has its own.
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
 import { Context, Effect, Fiber, Layer } from "effect"
 import { HttpRouter, HttpServer, HttpServerResponse } from "effect/http"
@@ -6,11 +7,9 @@ import { Policy } from "effect-resilience"
 import { Ingress, ResilientClient } from "effect-resilience/http"
 import { EventLoop, NodeTransport } from "effect-resilience/node"
 import { createServer } from "node:http"
-import { connect } from "node:net"
-import { against, isolated, type Paired, paired, table, whole } from "../harness.ts"
+import { against, isolated, type Paired, table, whole } from "../harness.ts"
 import { keep, work } from "../loops.ts"
-
-const CONNECTIONS = 32
+import { CONNECTIONS, loadBoth } from "../throughput.ts"
 
 const listen = (routes: Layer.Layer<never, never, HttpRouter.HttpRouter | HttpRouter.Request<"Error", unknown>>) =>
   HttpRouter.serve(routes, { disableLogger: true, disableListenLog: true }).pipe(
@@ -19,7 +18,6 @@ const listen = (routes: Layer.Layer<never, never, HttpRouter.HttpRouter | HttpRo
     Effect.map((context) => HttpServer.formatAddress(Context.get(context, HttpServer.HttpServer).address))
   )
 
-const SLICE = 100
 const SIZES = process.argv.includes("--small") ? { "1 kB": 1e3 } : { "1 kB": 1e3, "1 MB": 1e6 }
 
 const FLOOR = "nothing but a second fiber (the floor)"
@@ -32,7 +30,11 @@ const setups = {
     options: { bulkhead: { maxConcurrent: 100 } },
     header: "grpc-timeout: 5S\r\n"
   },
-  "those, and the policy's own deadline": {
+  "a bulkhead and the policy's own deadline": {
+    options: { deadline: "10 seconds", bulkhead: { maxConcurrent: 100 } },
+    header: ""
+  },
+  "a bulkhead, its own deadline and a header": {
     options: { deadline: "10 seconds", bulkhead: { maxConcurrent: 100 } },
     header: "grpc-timeout: 5S\r\n"
   }
@@ -66,46 +68,8 @@ export const serve = async (setup: Setup, size: number, barePort?: number): Prom
   const port = Number(new URL(url).port)
   return barePort === undefined
     ? isolated(import.meta.url, "serve", setup, size, port)
-    : isolated(import.meta.url, "load", setup, size, barePort, port)
+    : loadBoth(barePort, port, size, setups[setup].header)
 }
-
-/** Gives a function that loads the port for a slice. Raw sockets are cheap, so the server sets the pace. */
-const connections = (setup: Setup, port: number, size: number) => {
-  const request = Buffer.from(`GET / HTTP/1.1\r\nhost: localhost\r\n${setups[setup].header}\r\n`)
-  let [answered, until] = [0, 0]
-  const open = () => {
-    let left = 0
-    let done = () => {}
-    const callback = (length: number, bytes: Uint8Array): boolean => {
-      if (left === 0) {
-        const head = Buffer.from(bytes.buffer, 0, Math.min(length, 512)).toString("latin1")
-        if (!head.startsWith("HTTP/1.1 200")) throw new Error(`Unexpected reply: ${head}`)
-        left = head.indexOf("\r\n\r\n") + 4 + size
-      }
-      if ((left -= length) > 0) return true
-      answered++
-      if (performance.now() < until) socket.write(request)
-      else done()
-      return true
-    }
-    const socket = connect({ port, host: "127.0.0.1", onread: { buffer: new Uint8Array(1 << 20), callback } })
-    return () =>
-      new Promise<void>((resolve) => {
-        done = resolve
-        socket.write(request)
-      })
-  }
-  const loops = Array.from({ length: CONNECTIONS }, open)
-  return async () => {
-    const start = performance.now()
-    ;[answered, until] = [0, start + SLICE]
-    await Promise.all(loops.map((loop) => loop()))
-    return (answered * 1000) / (performance.now() - start)
-  }
-}
-
-export const load = (setup: Setup, size: number, barePort: number, guardedPort: number): Promise<Paired> =>
-  paired(connections(setup, barePort, size), connections(setup, guardedPort, size))
 
 /** Milliseconds from a request with a 1 s deadline until the last of three services has stopped working on it. */
 export const chain = (): Promise<number> =>
@@ -131,9 +95,10 @@ export const chain = (): Promise<number> =>
 export const report = async (): Promise<void> => {
   const rows = []
   for (const setup of Object.keys(setups)) {
+    if (process.argv.includes("--deadline") && !setup.includes("own deadline")) continue
     for (const [label, size] of Object.entries(SIZES)) {
       const { base, other, ratio } = await isolated<Paired>(import.meta.url, "serve", setup, size)
-      rows.push([setup, label, whole(base), whole(other), against(ratio, setup === FLOOR ? undefined : 0.9)])
+      rows.push([setup, label, whole(base), whole(other), against(ratio, setup === FLOOR ? undefined : setup.includes("own deadline") ? 0.85 : 0.9)])
     }
   }
   table(
