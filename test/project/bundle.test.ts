@@ -57,7 +57,7 @@ it.each([
   expect((await using(module, member)).kilobytes).toBeLessThan(limit)
 })
 
-it.each(["http", "redis", "rpc", "sql", "testing"])("/%s imports no Node module", async (entry) => {
+it.each(["http", "promise", "redis", "rpc", "sql", "testing"])("/%s imports no Node module", async (entry) => {
   expect((await bundle(source(`export * from "effect-resilience/${entry}"`))).errors).toEqual([])
 })
 

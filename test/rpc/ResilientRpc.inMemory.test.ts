@@ -2,7 +2,8 @@
 import { expect, it } from "@effect/vitest"
 import { Cause, Duration, Effect, Exit, Layer, Stream } from "effect"
 import { Rpc, RpcTest } from "effect/rpc"
-import { Balancer, Deadline, KeyedPolicy, Policy, Priority } from "../../src/index.ts"
+import { Balancer, Deadline, KeyedPolicy, Policy, Priority, Tenant } from "../../src/index.ts"
+import { CurrentDoor } from "../../src/internal/model/Door.ts"
 import { ResilientRpc, ServerRefused } from "../../src/rpc/index.ts"
 import { TestPolicy } from "../../src/testing/index.ts"
 import { advance, after, idempotent, outcome, scripted, start, timed } from "../support.ts"
@@ -223,5 +224,27 @@ it.effect("bad options name their cause", () =>
       const exit = yield* Effect.exit<unknown, never, never>(made as never)
       expect(Exit.isFailure(exit) && String(Cause.squash(exit.cause))).toContain(message)
     }
+  })
+)
+
+it.effect("a request's tenant reaches the door and the handler, and one that is shed is refused", () =>
+  Effect.gen(function* () {
+    const door = { tryEnter: () => false, wait: (_: number, { id }: Tenant.Tenant) => Effect.succeed(id !== "noisy") }
+    const guard = ResilientRpc.layer({ tenant: ({ headers }) => headers.tenant })
+    const Read = () => Effect.map(Tenant.current, (tenant) => tenant?.id.length ?? 0)
+    const client = yield* inMemory({ Read }, Layer.provide(guard, Layer.succeed(CurrentDoor, door)))
+    const from = (tenant: string) => client.Read(undefined, { headers: { tenant } })
+    expect(yield* Effect.all([from("quiet"), from(""), client.Read()])).toEqual([5, 0, 0])
+    expect(yield* Effect.flip(from("noisy"))).toMatchObject({ _tag: "ServerRefused", reason: "BulkheadFull" })
+  })
+)
+
+it.effect("a key that is empty or very long is not the server's error", () =>
+  Effect.gen(function* () {
+    const policy = yield* KeyedPolicy.make("quotas", { rateLimit: { limit: 1, per: "1 hour" } })
+    const client = yield* inMemory({}, ResilientRpc.layer({ policy, key: ({ headers }) => headers.key! }))
+    const write = (key: string) => outcome(client.Write(undefined, { headers: { key } }))
+    const results = yield* Effect.forEach(["", "", "x".repeat(5000), "x".repeat(5000)], write)
+    expect(results).toEqual(["written", "ServerRefused", "written", "ServerRefused"])
   })
 )

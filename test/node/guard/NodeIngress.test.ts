@@ -1,7 +1,9 @@
+import { AsyncLocalStorage } from "node:async_hooks"
 import { once } from "node:events"
-import { Agent, type IncomingMessage } from "node:http"
+import { Agent, type IncomingMessage, type ServerResponse } from "node:http"
 import { PassThrough } from "node:stream"
 import { text } from "node:stream/consumers"
+import { setTimeout as sleep } from "node:timers/promises"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { WebSocket, WebSocketServer } from "ws"
 import { KeyedPolicy } from "../../../src/index.ts"
@@ -166,6 +168,47 @@ describe("a bare listener", () => {
       "x-request-priority": "critical",
       "grpc-timeout": expect.stringMatching(/^[23]\d{4}m$/)
     })
+  })
+
+  it("stays in its own async context, through the waits for CPU and for a slot, and through retries and hedges", async () => {
+    const ids = new AsyncLocalStorage<unknown>()
+    const queue = { maxConcurrent: 2, maxQueue: 20, maxWait: "1 minute" } as const
+    const { resilience } = await makeResilience({
+      front: { bulkhead: { ...queue, maxConcurrent: 4 }, deadline: "1 minute" },
+      stock: { retry: { backoff: { base: 1 }, budget: false }, hedge: { after: 1 }, bulkhead: queue },
+      plain: { bulkhead: { ...queue, maxConcurrent: 1 } }
+    })
+    const { plain, stock } = resilience.policies
+    const listener = async (_: unknown, response: ServerResponse) => {
+      const seen = new Set([ids.getStore()])
+      const failing = async () => (seen.add(ids.getStore()), await sleep(3), Promise.reject(new Error("down")))
+      const fallback = () => seen.add(ids.getStore())
+      await stock.run(failing, { idempotent: true, fallback })
+      await plain.run(failing, { fallback })
+      response.end([...seen].join())
+    }
+    const guarded = NodeIngress.guard(resilience, listener, { policy: "front", drain: 0 })
+    const { send } = await listen((request, response) => ids.run(request.url, guarded, request, response))
+    const paths = Array.from({ length: 10 }, (_, index) => `/${index}`)
+    expect(await Promise.all(paths.map(async (path) => (await send({ path })).body))).toEqual(paths)
+  })
+
+  it("has no deadline on the calls that it makes once its response has started", async () => {
+    const result = gate<string>()
+    const { send, stock } = await serve(async (_, response) => {
+      response.end()
+      await sleep(1)
+      result.open(await tagOf(stock.run(() => sleep(450, "ran"), idempotent)))
+    })
+    await send({ headers: { "grpc-timeout": "400m" } })
+    expect(await result).toBe("ran")
+  })
+
+  it("counts a request whose tenant cannot be read as having none", async () => {
+    const tenant = ({ headers }: IncomingMessage) => JSON.parse(headers.token as string).id
+    const { send } = await serve((_, response) => response.end(), { tenant, quota: "quotas" as never })
+    const statusWith = async (token: string) => (await send({ headers: { token } })).status
+    expect([await statusWith("{"), await statusWith("}"), await statusWith('{"id":1}')]).toEqual([200, 429, 200])
   })
 
   it("that throws gets 500, and is logged", async () => {
