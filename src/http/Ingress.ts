@@ -46,7 +46,7 @@ export interface Options<S extends Section = never, R = never, QuotaNeeds = neve
   readonly policy?: Policy<S> | ServiceClass<R, string, S> | undefined
   /** Ranks a request before anything is shed. The handler's calls inherit the level. `undefined` leaves it unranked. */
   readonly priority?: ((request: HttpServerRequest) => Level | undefined) | undefined
-  /** Finds whose request it is, so that tenants get fair shares of the CPU and of every policy. An effect that fails finds none. */
+  /** Finds whose request it is, so that tenants get fair shares of the CPU and of every policy. If it fails or throws, it finds none. */
   readonly tenant?:
     | ((request: HttpServerRequest) => Identity | Effect.Effect<Identity, unknown, TenantNeeds>)
     | undefined

@@ -39,7 +39,7 @@ export interface Options<Name extends string = string> extends Omit<
   readonly policy?: Name | undefined
   /** Ranks a request before anything is shed. The handler's calls inherit the level. */
   readonly priority?: ((request: IncomingMessage) => Level | undefined) | undefined
-  /** Finds whose request it is, so that tenants get fair shares. A promise that rejects finds none. */
+  /** Finds whose request it is, so that tenants get fair shares. If it rejects or throws, it finds none. */
   readonly tenant?: ((request: IncomingMessage) => Ingress.Identity | PromiseLike<Ingress.Identity>) | undefined
   /** The name of a keyed policy, which is asked first, by tenant. A shared quota's service comes from `provide`. */
   readonly quota?: Name | Ingress.SharedQuota<unknown> | undefined

@@ -53,7 +53,7 @@ export interface ServerOptions<S extends Section = never, Needs = never> {
     | undefined
   /** For a keyed policy, which key a request goes under. Default: the procedure's name. */
   readonly key?: ((request: Request & { readonly headers: Headers }) => string) | undefined
-  /** Finds whose request it is, so that tenants get fair shares of the CPU and of every policy. An effect that fails finds none. */
+  /** Finds whose request it is, so that tenants get fair shares of the CPU and of every policy. If it fails or throws, it finds none. */
   readonly tenant?:
     | ((request: Request & { readonly headers: Headers }) => Identity | Effect.Effect<Identity, unknown>)
     | undefined

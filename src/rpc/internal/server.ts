@@ -93,7 +93,7 @@ export const makeGuard = <S extends Section, R>(options: ServerOptions<S, R>): E
         if (door !== undefined) work = afterWaitingForCpu(door, work)
         const asked = readDeadline ? timeLeftIn(headers) : undefined
         if (asked !== undefined) work = Deadline.within(work, Math.min(asked, maxDeadline))
-        if (tenant !== undefined) work = Effect.andThen(adoptTenant(tenant(seen)), work)
+        if (tenant !== undefined) work = Effect.andThen(adoptTenant(tenant, seen), work)
         const priority = readPriority ? priorityIn(headers) : undefined
         if (priority !== undefined) work = Priority.with(work, priority)
         work = Effect.provideService(work, CurrentGivingUpListener, givenUp)

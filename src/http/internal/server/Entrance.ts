@@ -64,12 +64,11 @@ export class Entrance {
     if (rank !== undefined) provide(fiber, CurrentRank, rank)
     const asked = readDeadline ? requestedTime(headers, fiber) : Infinity
     const granted = asked === Infinity ? asked : Math.min(asked, maxDeadline)
-    if (granted <= 0) return this.start(visit, fiber, granted)
     if (tenant === undefined) return this.waitForCpu(visit, fiber, granted)
 
     const timeLeft = countingDown(fiber, granted)
     const rest = Effect.withFiber((fiber) => this.waitForCpu(visit, fiber, timeLeft()))
-    return Effect.flatMap(adoptTenant(tenant(request)), () => {
+    return Effect.flatMap(adoptTenant(tenant, request), () => {
       if (this.quota === undefined) return rest
       const limited = this.quota(keyOf(tenantIn(fiber.context).id), rest, (headers) => visit.addHeaders(headers))
       return Effect.catchCause(limited, (cause) => this.answer(visit, cause, "quota"))
@@ -79,7 +78,7 @@ export class Entrance {
   /** `granted` is how long the caller will still wait, in milliseconds. */
   private waitForCpu<A extends object>(visit: Visit<unknown, A>, fiber: RequestFiber, granted: number): Answer<A> {
     const { door } = this
-    if (door === undefined || door.tryEnter()) return this.start(visit, fiber, granted)
+    if (door === undefined || granted <= 0 || door.tryEnter()) return this.start(visit, fiber, granted)
     const timeLeft = countingDown(fiber, granted)
     return Effect.flatMap(door.wait(fiber.getRef(CurrentRank), tenantIn(fiber.context)), (isAdmitted) =>
       isAdmitted

@@ -25,16 +25,21 @@ export const rankOf = (own: Level | undefined, claimed: unknown): number | undef
 
 export type Identify<Request> = (request: Request) => Identity | Effect.Effect<Identity, unknown>
 
-/** Makes the tenant that a user's function found the request's own. A caller who cannot be identified has none. */
-export const adoptTenant = (found: ReturnType<Identify<never>>): Effect.Effect<void> =>
-  Effect.isEffect(found)
-    ? Effect.matchEffect(found as Effect.Effect<Identity, unknown>, {
-        onSuccess: adoptTenant,
-        onFailure: () => Effect.void
-      })
-    : Effect.flatMap(withIdentity(CurrentTenant, found), (tenant) =>
-        Effect.withFiber((fiber) => Effect.succeed(provide(fiber, CurrentTenant, tenant)))
-      )
+/** Makes the tenant that a user's function finds the request's own. If that fails or throws, as over a bad token, it has none. */
+export const adoptTenant = <Request>(identify: Identify<Request>, request: Request): Effect.Effect<void> => {
+  const found = Effect.flatMap(Effect.try(() => identify(request)), (found) =>
+    Effect.isEffect(found) ? (found as Effect.Effect<Identity, unknown>) : Effect.succeed(found as Identity)
+  )
+  return Effect.matchEffect(found, {
+    onSuccess: adopt,
+    onFailure: (error) => Effect.logDebug("A request's tenant was not found", error)
+  })
+}
+
+const adopt = (identity: Identity): Effect.Effect<void> =>
+  Effect.flatMap(withIdentity(CurrentTenant, identity), (tenant) =>
+    Effect.withFiber((fiber) => Effect.succeed(provide(fiber, CurrentTenant, tenant)))
+  )
 
 export const withIdentity = <A, E>(work: Effect.Effect<A, E>, identity: Identity): Effect.Effect<A, E> => {
   const { id, weight } = Predicate.hasProperty(identity, "id") ? identity : { id: identity, weight: undefined }
