@@ -13,8 +13,16 @@ const ownMetrics = () => Layer.succeed(Metric.MetricRegistry, new Map())
 describeRedis("two instances", { concurrent: false }, () => {
   it("share an order to a circuit", async (test) => {
     const { url } = (await setUp(test)).server
-    const fleet = { policies: ["stock"], redis: redis({ url }), prefix: "shop", expectedInstances: 2, interval: 50, lease: 60_000 } as const
-    const make = () => Resilience.make({ stock: { circuitBreaker: {} } }, { fleet, provide: ownMetrics(), log: () => {} })
+    const fleet = {
+      policies: ["stock"],
+      redis: redis({ url }),
+      prefix: "shop",
+      expectedInstances: 2,
+      interval: 50,
+      lease: 60_000
+    } as const
+    const make = () =>
+      Resilience.make({ stock: { circuitBreaker: {} } }, { fleet, provide: ownMetrics(), log: () => {} })
     const [one, other] = await Promise.all([make(), make()])
     test.onTestFinished(async () => void (await Promise.all([one.close(), other.close()])))
     await one.policies.stock.circuit.forceOpen()
@@ -28,7 +36,9 @@ describeRedis("two instances", { concurrent: false }, () => {
       const resilience = await Resilience.make({}, { provide })
       test.onTestFinished(resilience.close)
       const quota = { limiter: RateLimiter.RateLimiter, limit: 1, per: "1 hour" } as const
-      return listen(NodeIngress.guard(resilience, (_, response) => response.end(), { tenant: () => "a", quota, drain: 0 }))
+      return listen(
+        NodeIngress.guard(resilience, (_, response) => response.end(), { tenant: () => "a", quota, drain: 0 })
+      )
     }
     const [one, other] = [await serve(), await serve()]
     await eventually(async () => expect((await one.send()).status).toBe(429))

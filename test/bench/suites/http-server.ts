@@ -98,7 +98,13 @@ export const report = async (): Promise<void> => {
     if (process.argv.includes("--deadline") && !setup.includes("own deadline")) continue
     for (const [label, size] of Object.entries(SIZES)) {
       const { base, other, ratio } = await isolated<Paired>(import.meta.url, "serve", setup, size)
-      rows.push([setup, label, whole(base), whole(other), against(ratio, setup === FLOOR ? undefined : setup.includes("own deadline") ? 0.85 : 0.9)])
+      rows.push([
+        setup,
+        label,
+        whole(base),
+        whole(other),
+        against(ratio, setup === FLOOR ? undefined : setup.includes("own deadline") ? 0.85 : 0.9)
+      ])
     }
   }
   table(

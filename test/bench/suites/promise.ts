@@ -17,11 +17,19 @@ export const call = async (side: "ours" | "cockatiel", callers: number, takesSig
   if (side === "ours") {
     const { run } = (await Resilience.make({ bench: stack })).policies.bench
     const work: (signal: AbortSignal) => Promise<unknown> = takesSignal ? withSignal : resolved
-    return nanosPerCall(promiseLoop(() => run(work, idempotent)), callers)
+    return nanosPerCall(
+      promiseLoop(() => run(work, idempotent)),
+      callers
+    )
   }
   const policy = cockatiel()
-  const work: (given: { signal: AbortSignal }) => Promise<unknown> = takesSignal ? ({ signal }) => withSignal(signal) : resolved
-  return nanosPerCall(promiseLoop(() => policy.execute(work)), callers)
+  const work: (given: { signal: AbortSignal }) => Promise<unknown> = takesSignal
+    ? ({ signal }) => withSignal(signal)
+    : resolved
+  return nanosPerCall(
+    promiseLoop(() => policy.execute(work)),
+    callers
+  )
 }
 
 const fronts = {
@@ -35,7 +43,9 @@ const BODY = { text: "a".repeat(1000) }
 export const serve = async (front: keyof typeof fronts, barePort?: number): Promise<Paired> => {
   const app = express().get("/", async (_, response) => response.json(await Promise.resolve(BODY)))
   const listener =
-    barePort === undefined ? app : NodeIngress.guard(await Resilience.make({ front: fronts[front] }), app, { policy: "front" })
+    barePort === undefined
+      ? app
+      : NodeIngress.guard(await Resilience.make({ front: fronts[front] }), app, { policy: "front" })
   const server = createServer(listener).listen(0, "127.0.0.1")
   await once(server, "listening")
   const { port } = server.address() as AddressInfo
@@ -46,7 +56,11 @@ export const serve = async (front: keyof typeof fronts, barePort?: number): Prom
 
 const reportRun = async (): Promise<void> => {
   const rows = []
-  for (const [callers, takesSignal] of [[1, false], [100, false], [1, true]] as const) {
+  for (const [callers, takesSignal] of [
+    [1, false],
+    [100, false],
+    [1, true]
+  ] as const) {
     const measure = (side: string) => isolated<number>(import.meta.url, "call", side, callers, takesSignal)
     const cost = await compare(["ours", "cockatiel"], measure, 2, least)
     const ratio = against(cost.cockatiel / cost.ours, takesSignal ? undefined : 2)
@@ -61,7 +75,11 @@ const reportGuard = async (): Promise<void> => {
     const { base, other, ratio } = await isolated<Paired>(import.meta.url, "serve", front)
     rows.push([front, whole(base), whole(other), against(ratio, 0.9)])
   }
-  table(`Express's requests a second, over ${CONNECTIONS} connections`, ["guard with", "Bare", "Guarded", "Ratio"], rows)
+  table(
+    `Express's requests a second, over ${CONNECTIONS} connections`,
+    ["guard with", "Bare", "Guarded", "Ratio"],
+    rows
+  )
 }
 
 export const report = async (): Promise<void> => {

@@ -54,7 +54,9 @@ describe("a keyed quota", () => {
   ) {
     const quota = yield* KeyedPolicy.make("quotas", options)
     const policy = yield* Policy.make("front", { rateLimit: { limit: 100, per: "1 hour" } })
-    const url = yield* serve(Layer.provide(HttpRouter.add("GET", "/", handler), Ingress.layer({ policy, tenant, quota })))
+    const url = yield* serve(
+      Layer.provide(HttpRouter.add("GET", "/", handler), Ingress.layer({ policy, tenant, quota }))
+    )
     return { url, policy }
   })
 
@@ -97,7 +99,9 @@ describe("a keyed quota", () => {
 
   it.effect("of slots answers 429 to the tenant that has used its own", () =>
     Effect.gen(function* () {
-      const handler = Effect.flatMap(Tenant.current, (tenant) => (tenant?.id === "a" ? Effect.never : Effect.succeed(ok)))
+      const handler = Effect.flatMap(Tenant.current, (tenant) =>
+        tenant?.id === "a" ? Effect.never : Effect.succeed(ok)
+      )
       const { policy, url } = yield* serveWith({ bulkhead: { maxConcurrent: 1 } }, handler)
       yield* start(from(url, "a"))
       yield* until(Effect.map(policy.snapshot, ({ rateLimit }) => rateLimit.available < 100))
@@ -107,7 +111,9 @@ describe("a keyed quota", () => {
 })
 
 describe("a shared quota", () => {
-  const limiterOf = Effect.flatMap(Layer.build(RateLimiter.layerStoreMemory), (store) => Effect.provide(RateLimiter.make, store))
+  const limiterOf = Effect.flatMap(Layer.build(RateLimiter.layerStoreMemory), (store) =>
+    Effect.provide(RateLimiter.make, store)
+  )
   const serveWith = (quota: Ingress.SharedQuota) =>
     serve(Layer.provide(HttpRouter.add("GET", "/", ok), Ingress.layer({ tenant, quota })))
 
@@ -130,7 +136,10 @@ describe("a shared quota", () => {
     return Effect.gen(function* () {
       const real = yield* limiterOf
       let [isDown, asked] = [true, 0]
-      const consume: typeof real.consume = (options) => (asked++, isDown ? Effect.die("no store") : real.consume(options))
+      const consume: typeof real.consume = (options) => (
+        asked++,
+        isDown ? Effect.die("no store") : real.consume(options)
+      )
       const url = yield* serveWith({ limiter: { ...real, consume }, limit: 1, per: "1 minute" })
       expect([yield* statusesOf(url, "a", "a", "a"), asked]).toEqual([[200, 200, 200], 1])
       isDown = false

@@ -27,8 +27,10 @@ export type Identify<Request> = (request: Request) => Identity | Effect.Effect<I
 
 /** Makes the tenant that a user's function finds the request's own. If that fails or throws, as over a bad token, it has none. */
 export const adoptTenant = <Request>(identify: Identify<Request>, request: Request): Effect.Effect<void> => {
-  const found = Effect.flatMap(Effect.try(() => identify(request)), (found) =>
-    Effect.isEffect(found) ? (found as Effect.Effect<Identity, unknown>) : Effect.succeed(found as Identity)
+  const found = Effect.flatMap(
+    Effect.try(() => identify(request)),
+    (found) =>
+      Effect.isEffect(found) ? (found as Effect.Effect<Identity, unknown>) : Effect.succeed(found as Identity)
   )
   return Effect.matchEffect(found, {
     onSuccess: adopt,
