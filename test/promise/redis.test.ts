@@ -24,7 +24,7 @@ describeRedis("two instances", { concurrent: false }, () => {
     const make = () =>
       Resilience.make({ stock: { circuitBreaker: {} } }, { fleet, provide: ownMetrics(), log: () => {} })
     const [one, other] = await Promise.all([make(), make()])
-    test.onTestFinished(async () => void (await Promise.all([one.close(), other.close()])))
+    for (const { close } of [one, other]) test.onTestFinished(close)
     await one.policies.stock.circuit.forceOpen()
     await eventually(() => expect(other.policies.stock.run(() => 1)).rejects.toMatchObject({ _tag: "CircuitOpen" }))
   })
