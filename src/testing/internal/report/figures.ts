@@ -95,7 +95,7 @@ const phaseRows = (reports: Reports): ReadonlyArray<Row> =>
   })
 
 const incidentRows = (reports: Reports): ReadonlyArray<Row> => {
-  const incidents = new Map(reports.map((report) => [report, labelled(report)]))
+  const incidents = new Map(reports.map((report) => [report, labelled(report, { saysWhere: hasSeveral(reports) })]))
   const labels = [...new Set([...incidents.values()].flat().map(({ label }) => label))].slice(0, MOST_INCIDENTS)
   const rows = labels.flatMap((label) => {
     const of = (report: Report) => incidents.get(report)!.find((incident) => incident.label === label)

@@ -39,20 +39,17 @@ export interface LabelledIncident extends Incident {
 }
 
 /** In order of time. */
-export const labelled = ({ incidents }: Report): ReadonlyArray<LabelledIncident> => {
-  const titled = incidents
-    .map((incident, index) => {
-      const title = (incident.name || "incident") + (incident.where === undefined ? "" : ` at ${incident.where}`)
-      return { ...incident, index, title }
-    })
+export const labelled = ({ incidents }: Report, { saysWhere = true } = {}): ReadonlyArray<LabelledIncident> => {
+  const counts = new Map<string, number>()
+  return incidents
+    .map((incident, index) => ({ ...incident, index }))
     .sort((a, b) => a.from - b.from)
-  return titled.map((incident) => {
-    const alike = titled.filter(({ title }) => title === incident.title)
-    return {
-      ...incident,
-      label: alike.length > 1 ? `${incident.title} #${alike.indexOf(incident) + 1}` : incident.title
-    }
-  })
+    .map((incident) => {
+      const title = (incident.name || "incident") + (saysWhere && incident.where ? ` at ${incident.where}` : "")
+      counts.set(title, (counts.get(title) ?? 0) + 1)
+      return { ...incident, title, label: `${title} #${counts.get(title)}` }
+    })
+    .map((incident) => (counts.get(incident.title) === 1 ? { ...incident, label: incident.title } : incident))
 }
 
 /** A warning that only some of the reports have starts with their name. */
