@@ -60,6 +60,7 @@ export {
 export { fieldsOf, isGroup, leafOf } from "./options/shape.ts"
 export { SourceSchema } from "./options/source.ts"
 export { acting } from "./observing/lifting.ts"
+export { TICK } from "./recording/Step.ts"
 export { allGates } from "./runner/AllGates.ts"
 export type { Pool } from "./balancer/Pool.ts"
 export { balancerOf, makePool } from "./balancer/balancer.ts"

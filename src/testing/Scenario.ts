@@ -4,8 +4,12 @@ import * as Schema from "effect/Schema"
 import type { Options } from "../Options.ts"
 import type { Any, AnyService } from "../Policy.ts"
 import type { Level } from "../Priority.ts"
+import type { Recording } from "../Traffic.ts"
 
-/** A policy's options, or a service or a policy that has them. Only the options are used, never a policy's state. */
+/**
+ * A policy's options, or a service or a policy that has them. Only the options are used, never a policy's state. A service
+ * that is provided has those of its layer, with its settings files and variables, and otherwise those in the code.
+ */
 export type PolicyInput = Options | AnyService<unknown> | Any
 
 /** How long a worker takes over a request: fixed, log-normal, exponential, or drawn from measurements. */
@@ -207,6 +211,21 @@ export interface Scenario extends Conditions {
   readonly balancing?: "balancer" | "roundRobin" | undefined
   /** The report's name. Default: the service's name, or "policy". */
   readonly name?: string | undefined
+}
+
+/**
+ * Conditions that a policy has really met. The calls come as they came, and the dependency does as it did at each moment,
+ * whatever it is sent. The report's `warnings` say where a run goes beyond that. A policy that only observes is made to act.
+ */
+export interface Replay extends Pick<Conditions, "interval" | "seed"> {
+  /** What `Traffic.record` made, or the text or bytes of its JSON. */
+  readonly recording: Recording | string | Uint8Array
+  /** From the recording's start. Default: 0. */
+  readonly from?: Duration.Input | undefined
+  /** Default: its end. */
+  readonly until?: Duration.Input | undefined
+  /** What a recording does not know of its calls, such as whether they are `idempotent`. */
+  readonly traffic?: Omit<Traffic, "arrivals" | "rate"> | undefined
 }
 
 /** How a simulated dependency fails, unless it is given an `error`. Policies judge it as they would that HTTP status. */

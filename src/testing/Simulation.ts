@@ -1,29 +1,61 @@
-/** Runs real policies against a scripted dependency in virtual time, to see an incident before it happens. */
+/** Runs real policies against a scripted or recorded dependency in virtual time, to see an incident before it happens. */
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import * as Struct from "effect/Struct"
 import type { InvalidOptions } from "../Errors.ts"
 import { isPolicyService, stateOf, validate } from "../internal/kit.ts"
+import type { Options } from "../Options.ts"
 import { isPolicy } from "../Policy.ts"
 import type { NamedOptions } from "./internal/simulation/client.ts"
 import { checkedGraph, spansOf } from "./internal/simulation/graph/graph.ts"
+import { replayOf, type Setup } from "./internal/simulation/replay/replay.ts"
 import { simulate } from "./internal/simulation/simulate.ts"
 import { describeGraph, describeOptions, describeScenario, UNNAMED } from "./internal/report/setup.ts"
 import { reportOf } from "./internal/report/summarize.ts"
 import { checkedScript } from "./internal/simulation/validate.ts"
 import type { Report } from "./Report.ts"
-import type { Conditions, PolicyInput, Scenario, ScenarioError } from "./Scenario.ts"
+import type { Conditions, PolicyInput, Replay, Scenario, ScenarioError } from "./Scenario.ts"
 
-const named = (policy: PolicyInput, policyName: string): NamedOptions => {
+const named = Effect.fnUntraced(function* (input: PolicyInput, policyName: string): Effect.fn.Return<NamedOptions> {
+  const policy = isPolicyService(input) ? Option.getOrUndefined(yield* Effect.serviceOption(input)) : input
   if (isPolicy(policy)) return { policyName: policy.name, options: stateOf(policy).config.options }
-  return isPolicyService(policy) ? policy : { policyName, options: policy }
-}
+  return isPolicyService(input) ? input : { policyName, options: input as Options }
+})
 
 /** Bare options are called `unnamed`. An error is under `reportName`, so that a comparison says which policy is at fault. */
 const policiesOf = Effect.fnUntraced(function* (input: Scenario["policy"], unnamed: string, reportName?: string) {
   const inputs = [input].flat()
-  const policies = inputs.map((policy, index) => named(policy, inputs.length > 1 ? `${unnamed} ${index + 1}` : unnamed))
+  const policies = yield* Effect.forEach(inputs, (policy, index) =>
+    named(policy, inputs.length > 1 ? `${unnamed} ${index + 1}` : unnamed)
+  )
   for (const { policyName, options } of policies) yield* validate(reportName ?? policyName, options)
   return policies
 })
+
+const madeToAct = ({ options, policyName }: NamedOptions): NamedOptions => ({
+  options: Struct.omit(options, ["observeOnly"]),
+  policyName
+})
+
+const ifObserving = ({ options, policyName }: NamedOptions): ReadonlyArray<string> =>
+  options.observeOnly
+    ? [`Policy ${JSON.stringify(policyName)} only observes, so it protected nothing in this run.`]
+    : []
+
+const scripted = (scenario: Scenario): Effect.Effect<Setup, ScenarioError> =>
+  Effect.map(checkedScript(scenario), (script) => ({
+    scenario,
+    script,
+    about: () => ({
+      scenario: describeScenario({
+        ...scenario,
+        traffic: { ...scenario.traffic, arrivals: script.traffic.arrivals },
+        seed: script.seed
+      }),
+      warnings: []
+    })
+  }))
 
 /**
  * The same scenario always gives the same report. A defect in a policy's callback is a defect of the run.
@@ -43,29 +75,34 @@ const policiesOf = Effect.fnUntraced(function* (input: Scenario["policy"], unnam
  * console.log(Report.toTable(await Effect.runPromise(run)))
  * ```
  */
-export const run = (scenario: Scenario): Effect.Effect<Report, ScenarioError | InvalidOptions> =>
+export const run = (
+  input: Scenario | (Replay & Pick<Scenario, "name" | "policy">)
+): Effect.Effect<Report, ScenarioError | InvalidOptions> =>
   Effect.gen(function* () {
-    const script = yield* checkedScript(scenario)
-    const policies = yield* policiesOf(scenario.policy, UNNAMED, scenario.name)
+    const isReplay = Predicate.hasProperty(input, "recording")
+    const { about, scenario, script } = yield* isReplay ? replayOf(input) : scripted(input)
+    const given = yield* policiesOf(scenario.policy, UNNAMED, scenario.name)
+    // A recording is replayed to see what acting would do. A scenario checks the settings as they are.
+    const policies = isReplay ? given.map(madeToAct) : given
     const graph = yield* checkedGraph(scenario, script, policiesOf)
     const journal = yield* simulate(policies, script, graph)
     const name = scenario.name ?? policies[0]!.policyName
+    const report = reportOf(journal, { ...script, ...spansOf(graph), name })
+    const conditions = about(report)
+    const warnings = [...policies.flatMap(ifObserving), ...conditions.warnings]
     return {
-      ...reportOf(journal, { ...script, ...spansOf(graph), name }),
+      ...report,
       ...(graph.length > 1 && { dependency: graph[0].name }),
       options: [...describeOptions(policies), ...describeGraph(graph)],
-      scenario: describeScenario({
-        ...scenario,
-        traffic: { ...scenario.traffic, arrivals: script.traffic.arrivals },
-        seed: script.seed
-      })
+      scenario: conditions.scenario,
+      ...(warnings.length > 0 && { warnings })
     }
   })
 
 /** Runs each policy on identical traffic. Each report has its key as its name. */
 export const compare = <Name extends string>(
   policies: Readonly<Record<Name, Scenario["policy"]>>,
-  conditions: Conditions
+  conditions: Conditions | Replay
 ): Effect.Effect<Record<Name, Report>, ScenarioError | InvalidOptions> =>
   Effect.forEach(Object.entries<Scenario["policy"]>(policies), ([name, policy]) =>
     Effect.map(run({ ...conditions, name, policy }), (report) => [name, report] as const)

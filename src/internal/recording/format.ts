@@ -26,7 +26,7 @@ const RecordingSchema = Schema.Struct({
   version: Schema.Literal(VERSION),
   policy: Schema.String,
   kind: Schema.Literals(["single", "keyed", "balanced"]),
-  startedAt: Schema.Finite,
+  startedAt: Schema.Finite.check(Schema.isBetween({ minimum: 0, maximum: 1e15 })),
   streamMillis: Amount,
   steps: Schema.Array(
     Schema.Struct({

@@ -1,6 +1,7 @@
 import * as Arr from "effect/Array"
 import type { Span } from "../report/incidents.ts"
 import type { Behaviour, KindConfig, PhaseConfig, ReplicaConfig, ScenarioConfig } from "./options.ts"
+import type { Playback } from "./replay/Playback.ts"
 
 /** Rates are calls a millisecond, and move evenly between the two. */
 interface Flow {
@@ -30,6 +31,8 @@ export interface Script extends Pick<ScenarioConfig, "balancing" | "duration" | 
   /** The phases that change a server. */
   readonly faults: ReadonlyArray<Span>
   readonly incidents: ReadonlyArray<Span>
+  /** A recording's calls and answers, in place of those of the segments. */
+  readonly playback?: Playback
 }
 
 interface Step extends Span, Pick<PhaseConfig, "rate" | "ramp"> {

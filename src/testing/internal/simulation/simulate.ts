@@ -21,6 +21,7 @@ export const simulate = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Journal, ScenarioError | InvalidOptions> {
   const world = new World(script)
   const { journal, time } = world
+  if (script.playback) world.handlers.set(world.server, script.playback.dependencyIn(world))
 
   // The scope is never closed: nothing outside this function refers to anything in it.
   const clients = Effect.replicateEffect(client(policies, script, world), script.traffic.instances)

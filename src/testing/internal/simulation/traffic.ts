@@ -35,7 +35,7 @@ export const startTraffic = (world: World, script: Script, clients: ReadonlyArra
     const segments = kind === usual ? script.segments : [steadily(kind.rate! / kind.batch, kind.from, until)]
     const isSteady = script.traffic.arrivals === "steady"
     const gap = (): number => (isSteady ? 1 : exponential(random))
-    const times = arrivals(segments, isSteady ? 0 : gap(), gap)
+    const times = script.playback?.arrivals(random) ?? arrivals(segments, isSteady ? 0 : gap(), gap)
     let made = 0
     const awaitNext = (): void => {
       const next = times.next()
