@@ -79,7 +79,8 @@ export class KeyTable<V> {
 
   /** A call adds at most one key and clears up to two, so idle keys go without a timer. */
   release(entry: Entry<V>, now: number): void {
-    entry.usedAt = now
+    // A whole number fits in the entry itself, where a fraction would take 16 bytes more.
+    entry.usedAt = Math.floor(now)
     if (--entry.users === 0) this.unused.push(entry)
     if (this.evictOne(now - this.idleAfter, now)) this.evictOne(now - this.idleAfter, now)
   }

@@ -6,12 +6,14 @@ import { RateGate } from "../sections/rateLimit/RateGate.ts"
 /** What a key has in place of a core, which is over ten times the size: only what its rate limit has counted. */
 export class Dormant {
   readonly config: Config
-  readonly meters: Meters | undefined
+  readonly starts: Meters["starts"] | undefined
+  readonly costs: Meters["costs"]
+  readonly provider: Meters["provider"]
 
-  /** For a new key, or with the meters that a key had under another config. */
-  static under(config: Config, now: number, meters?: Meters): Dormant {
+  /** For a new key, or for one that was dormant under another config. */
+  static under(config: Config, now: number, before?: Dormant): Dormant {
     const limit = config.rateLimit && new RateLimit(config.rateLimit, now)
-    if (meters !== undefined) limit!.adopt(meters, config.rateLimit!, now)
+    if (before?.hasMeters()) limit!.adopt(before, config.rateLimit!, now)
     return new Dormant(config, limit?.handOver(now))
   }
 
@@ -23,15 +25,21 @@ export class Dormant {
 
   private constructor(config: Config, meters: Meters | undefined) {
     this.config = config
-    this.meters = meters
+    this.starts = meters?.starts
+    this.costs = meters?.costs
+    this.provider = meters?.provider
   }
 
   keepFor(now: number): number {
-    return this.meters === undefined ? 0 : timeUntilRested(this.meters, now)
+    return this.hasMeters() ? timeUntilRested(this, now) : 0
   }
 
   /** `core` must be new. */
   wakeInto(core: Core, now: number): void {
-    core.gate(RateGate)?.limit.adopt(this.meters!, core.config.rateLimit!, now)
+    if (this.hasMeters()) core.gate(RateGate)!.limit.adopt(this, core.config.rateLimit!, now)
+  }
+
+  private hasMeters(): this is Meters {
+    return this.starts !== undefined
   }
 }

@@ -181,7 +181,7 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
     for (const [key, core] of this.allCores()) core.reconfigure(plans.configOrBase(key))
     for (const entry of config.rateLimit ? keys.table.entries.values() : []) {
       const { key, value } = entry
-      if (value instanceof Dormant) entry.value = Dormant.under(plans.configOrBase(key), timer.now(), value.meters)
+      if (value instanceof Dormant) entry.value = Dormant.under(plans.configOrBase(key), timer.now(), value)
     }
     keys.table.reconsider(timer.now())
     this.lobby.serve()

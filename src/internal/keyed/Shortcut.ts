@@ -25,15 +25,14 @@ export class Shortcut implements Place {
   readonly policy: ShortcutHost
   readonly key: Key
 
-  static isOpenTo({ config, meters }: Dormant, wanted: Config, now: number): boolean {
+  static isOpenTo({ config, costs, provider, starts }: Dormant, wanted: Config, now: number): boolean {
     if (config !== wanted || config.observeOnly) return false
-    const { costs, provider, starts } = meters!
-    return costs === undefined && provider === undefined && 2 * (starts.available(now) - 1) > starts.capacity
+    return costs === undefined && provider === undefined && 2 * (starts!.available(now) - 1) > starts!.capacity
   }
 
-  constructor(policy: ShortcutHost, key: Key, { config, meters }: Dormant) {
+  constructor(policy: ShortcutHost, key: Key, { config, starts }: Dormant) {
     const { identity, name, reporter, timer } = policy
-    const gate = new CountingGate(this, meters!.starts)
+    const gate = new CountingGate(this, starts!)
     const plan = { config, gate, waitingGate: gate, series: undefined, parallel: undefined, budget: undefined }
     this.host = { name, identity, plan: tapped(identity, plan), reporter, sqlAilment: undefined, timer }
     this.policy = policy

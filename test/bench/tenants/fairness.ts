@@ -1,5 +1,5 @@
 // Runs tenants against one policy in virtual time, and holds what each got against its max-min fair share.
-import { Clock, Context, Effect, Scheduler, Scope } from "effect"
+import { Clock, Context, Effect, References, Scheduler, Scope } from "effect"
 import type { Options } from "../../../src/Options.ts"
 import { Balancer, Policy, Tenant } from "../../../src/index.ts"
 import { VirtualTime } from "../../../src/testing/internal/simulation/VirtualTime.ts"
@@ -56,7 +56,7 @@ export const runRow = ({ endpoints, groups, policy, seconds }: Row, { hasTenants
   const time = new VirtualTime()
   const random = seededRandom(seed)
   const scope = Scope.makeUnsafe()
-  const context = Context.make(Clock.Clock, time).pipe(Context.add(Scheduler.Scheduler, time))
+  const context = Context.make(Clock.Clock, time).pipe(Context.add(Scheduler.Scheduler, time), Context.add(References.MinimumLogLevel, "None"))
   const fork = <A, E>(effect: Effect.Effect<A, E>) => Effect.runForkWith(context)(effect, { scheduler: time })
   const names = Array.from({ length: endpoints ?? 0 }, (_, index) => `endpoint ${index}`)
   const building = fork(

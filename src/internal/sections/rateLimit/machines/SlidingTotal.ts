@@ -18,8 +18,7 @@ export class SlidingTotal {
   private largest = 0
   private total = 0
   /** After `keepAtMost`: what was left, and when. The rest of the capacity comes back evenly over one span. */
-  private kept = 0
-  private keptAt = -Infinity
+  private kept: { readonly amount: number; readonly at: number } | undefined = undefined
   private oldest: Slice | undefined = undefined
   private newest: Slice | undefined = undefined
 
@@ -43,8 +42,9 @@ export class SlidingTotal {
       slice.next = undefined
     }
     if (this.oldest === undefined) this.total = 0
-    if (now - this.keptAt >= this.span) return this.capacity - this.total
-    return Math.min(this.capacity, this.kept + ((now - this.keptAt) * this.capacity) / this.span) - this.total
+    const { capacity, kept, span, total } = this
+    if (kept === undefined || now - kept.at >= span) return capacity - total
+    return Math.min(capacity, kept.amount + ((now - kept.at) * capacity) / span) - total
   }
 
   spent(now: number): number {
@@ -61,8 +61,7 @@ export class SlidingTotal {
 
   keepAtMost(amount: number, now: number): void {
     if (this.available(now) <= amount) return
-    this.kept = this.total + amount
-    this.keptAt = now
+    this.kept = { amount: this.total + amount, at: now }
   }
 
   /** How long until this much in all could have been spent, by callers who each go as soon as they can. */
@@ -75,7 +74,8 @@ export class SlidingTotal {
       missing -= slice.amount
       at = Math.max(at, this.endOf(slice))
     }
-    const backAt = this.keptAt + this.span * Math.min(1, (this.total + amount - this.kept) / this.capacity)
+    const { kept } = this
+    const backAt = kept ? kept.at + this.span * Math.min(1, (this.total + amount - kept.amount) / this.capacity) : now
     return Math.max(at + wholeSpans * this.span, backAt) - now
   }
 
