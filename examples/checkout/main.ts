@@ -1,4 +1,4 @@
-// `npm start`: a shop's checkout meets four incidents, unprotected beside protected.
+// `npm start`: a shop's checkout meets five incidents, unprotected beside protected.
 // `npm start -- --live` keeps the protected shop up instead, with its live page.
 import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import { Console, Effect, Logger } from "effect"
@@ -8,6 +8,7 @@ import { type IntervalHistogram, monitorEventLoopDelay } from "node:perf_hooks"
 import { chain, chainSetUp, runChain, simulateChain } from "./chain.ts"
 import { runIncident } from "./incident.ts"
 import { live } from "./live.ts"
+import { noisy, noisySetUp, runNoisy, simulateNoisy } from "./noisy.ts"
 import { header, percent, row } from "./output.ts"
 import { checkoutSetUp, incidents, type Story, traffic, trouble } from "./scenario.ts"
 import { simulate } from "./simulation.ts"
@@ -18,7 +19,7 @@ const wasHeldUp = (delays: IntervalHistogram) => delays.max > 300e6 || delays.me
 const introduction =
   `A shop takes ${traffic.ordersPerSecond} orders a second. Each checkout calls inventory, recommendations and payments, ` +
   `which are real\nHTTP servers on this machine. A customer gives up after ${traffic.customerPatience / 1000} s. ` +
-  `Two copies of the shop, one of them protected,\nnow meet ${incidents.length + 1} incidents side by side.`
+  `Two copies of the shop, one of them protected,\nnow meet ${incidents.length + 2} incidents side by side.`
 
 const BUSY = "The machine is busy and held the demo up, so both shops look worse."
 
@@ -29,6 +30,8 @@ const writePage = async ({ id, name, protection, story }: Story, reports: Readon
   return page.href
 }
 
+const setUps = { [chain.id]: chainSetUp, [noisy.id]: noisySetUp }
+
 /** A recorder does not know how a real run was set up, so the demo says it. */
 const factsOf = ({ id, sick }: Story): ReadonlyArray<Report.Fact> => [
   { label: "run", text: "real HTTP servers on one machine, in real time" },
@@ -37,7 +40,7 @@ const factsOf = ({ id, sick }: Story): ReadonlyArray<Report.Fact> => [
     text: `${traffic.ordersPerSecond} checkouts a second. A customer waits ${traffic.customerPatience} ms`
   },
   { label: "trouble", text: `at ${sick}, from ${trouble.from / 1000} s to ${trouble.until / 1000} s` },
-  { label: "servers", text: id === chain.id ? chainSetUp : `${checkoutSetUp} The requests shown are those to ${sick}.` }
+  { label: "servers", text: setUps[id] ?? `${checkoutSetUp} The requests shown are those to ${sick}.` }
 ]
 
 interface Result {
@@ -89,11 +92,12 @@ const main = Effect.gen(function* () {
       incidents.length + 1,
       Effect.map(runChain, (reports) => ({ reports })),
       simulateChain
-    )
+    ),
+    yield* show(noisy, incidents.length + 2, runNoisy, simulateNoisy)
   )
   yield* Console.log(`\nIn short\n${header("Checkouts that succeeded in the trouble")}\n${summary.join("\n")}`)
   yield* Console.log(
-    "\nThe policies are in examples/checkout/scenario.ts and chain.ts. To watch them live: npm start -- --live"
+    "\nThe policies are in examples/checkout/scenario.ts, chain.ts and noisy.ts. To watch them live: npm start -- --live"
   )
 })
 

@@ -7,7 +7,7 @@ import { createInterface } from "node:readline"
 import { expect, it, onTestFailed, onTestFinished } from "vitest"
 
 const root = join(import.meta.dirname, "../..")
-const pages = ["hang", "partial-failure", "sick-replica", "chain"].map((id) =>
+const pages = ["hang", "partial-failure", "sick-replica", "chain", "noisy-customer"].map((id) =>
   join(root, `reports/checkout-${id}.html`)
 )
 
@@ -46,13 +46,13 @@ const incidentIn = (output: string, number: number) => {
   return { text, row }
 }
 
-it("keeps checkouts going through four incidents, and repeats no payment", { timeout: 400_000 }, async () => {
+it("keeps checkouts going through five incidents, and repeats no payment", { timeout: 400_000 }, async () => {
   // A run that the machine held up measures the machine. Only such a run is repeated, whatever its figures.
   let run = await runDemo()
   for (let again = 0; again < 2 && run.output.includes("The machine is busy"); again++) run = await runDemo()
   const { duringHang, output } = run
   onTestFailed(() => console.log(output))
-  const [hang, partial, replica, chain] = [1, 2, 3, 4].map((number) => incidentIn(output, number))
+  const [hang, partial, replica, chain, noisy] = [1, 2, 3, 4, 5].map((number) => incidentIn(output, number))
 
   expect(hang.row("Succeeded").guarded).toBeGreaterThanOrEqual(99)
   expect(hang.row("Succeeded").unprotected).toBeLessThan(50)
@@ -77,10 +77,13 @@ it("keeps checkouts going through four incidents, and repeats no payment", { tim
   expect(chain.row("Succeeded").unprotected).toBeLessThan(60)
   expect(chain.row("Requests sent").unprotected).toBeGreaterThan(1.5 * chain.row("Requests sent").guarded)
 
+  expect(noisy.row("Succeeded").guarded).toBeGreaterThanOrEqual(95)
+  expect(noisy.row("Succeeded").unprotected).toBeLessThan(75)
+
   for (const { row } of [hang, partial, replica]) {
     expect(row("Customers charged twice")).toEqual({ unprotected: 0, guarded: 0 })
   }
-  for (const { row } of [hang, partial, replica, chain]) {
+  for (const { row } of [hang, partial, replica, chain, noisy]) {
     expect(Math.abs(row("Succeeded").guarded - row("as the simulator").guarded)).toBeLessThanOrEqual(5)
   }
   for (const page of pages) expect(readFileSync(page, "utf8")).toContain("Unprotected")

@@ -56,7 +56,10 @@ export const runRow = ({ endpoints, groups, policy, seconds }: Row, { hasTenants
   const time = new VirtualTime()
   const random = seededRandom(seed)
   const scope = Scope.makeUnsafe()
-  const context = Context.make(Clock.Clock, time).pipe(Context.add(Scheduler.Scheduler, time), Context.add(References.MinimumLogLevel, "None"))
+  const context = Context.make(Clock.Clock, time).pipe(
+    Context.add(Scheduler.Scheduler, time),
+    Context.add(References.MinimumLogLevel, "None")
+  )
   const fork = <A, E>(effect: Effect.Effect<A, E>) => Effect.runForkWith(context)(effect, { scheduler: time })
   const names = Array.from({ length: endpoints ?? 0 }, (_, index) => `endpoint ${index}`)
   const building = fork(

@@ -45,6 +45,11 @@ const lengths = (count: number, long: number): Array<Group> => [
   { count: 1, demand: 0.2 / count, millis: 20 }
 ]
 
+const slowCalls: Array<Group> = [
+  { count: 3, demand: 2, millis: 10_000 },
+  { count: 1, demand: 0.1, millis: 10_000 }
+]
+
 const onEach = (name: string, groups: Array<Group>, seconds: number, kind = ""): Array<Row> =>
   Object.entries(SUPPLIES)
     .filter(([supply]) => supply.includes(kind))
@@ -54,15 +59,13 @@ export const ROWS: ReadonlyArray<Row> = [
   ...Object.entries(CROWDS).flatMap(([name, groups]) => onEach(name, groups, 20)),
   ...onEach("calls of 20 ms and 2 s", lengths(1, 2000), 60, "slots"),
   ...onEach("40 tenants, 20 ms and 1 s", lengths(20, 1000), 80, "slots"),
-  ...onEach(
-    "every call 10 s",
-    [
-      { count: 3, demand: 2, millis: 10_000 },
-      { count: 1, demand: 0.1, millis: 10_000 }
-    ],
-    8000,
-    "slots"
-  ),
+  ...onEach("every call 10 s", slowCalls, 8000, "slots"),
+  {
+    name: "10 slots, queue: every call 10 s, and a maxWait to match",
+    policy: { bulkhead: { maxConcurrent: 10, maxQueue: 20, maxWait: "10 seconds" } },
+    groups: slowCalls,
+    seconds: 8000
+  },
   ...[0, 200].map((maxWait) => ({
     name: `cost${maxWait ? ", queue" : ""}: calls of 10 and 200`,
     policy: { rateLimit: { limit: 10_000, maxCost: 10_000, maxWait } },
