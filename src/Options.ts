@@ -119,7 +119,11 @@ export interface CircuitBreakerOptions {
   readonly observeOnly?: boolean | undefined
 }
 
-/** Bounds how often attempts start. */
+/**
+ * Bounds how often attempts start. Less important calls leave half of it to more important ones that were seen in the
+ * last second, or in the time that it takes to refill. A waiting call whose priority has had no turn for that long may
+ * use that half. A call in a bulkhead's queue keeps its turn, so no more can queue there than may start at once.
+ */
 export interface RateLimitOptions {
   /** Attempts in each `per`. */
   readonly limit: number

@@ -90,7 +90,11 @@ export interface CallOptions<A = unknown, E = unknown> {
   readonly wait?: boolean | undefined
   /** What each attempt reserves of `rateLimit.maxCost`: a whole number, no more than that. Default: 0. */
   readonly cost?: number | undefined
-  /** Reads the real cost from the value, and the difference is given back or charged. `undefined` keeps `cost`. */
+  /**
+   * Reads the real cost from the value, and the difference is given back or charged. It is rounded up, and counts as
+   * `maxCost` at most. `undefined` keeps `cost`. So does a throw or a bad number, which is logged. For a stream it sees
+   * each element, and the last number that it gives is charged at the end.
+   */
   readonly actualCost?: ((value: A) => number | undefined) | undefined
 }
 
