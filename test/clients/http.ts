@@ -3,7 +3,9 @@ import assert from "node:assert/strict"
 import type { RequestListener } from "node:http"
 import { describe, it, type TestContext } from "node:test"
 import { GetObjectCommand } from "@aws-sdk/client-s3"
+import got from "got"
 import Stripe from "stripe"
+import superagent from "superagent"
 import { generateText, streamText } from "ai"
 import { abortAfter, check, checkFlood, type Expected, refusal, WAIT, withFetch } from "../clientChecks.ts"
 import { anthropic, CLIENTS, google, openai, s3, stripeAt, vercelModel } from "./httpClients.ts"
@@ -155,6 +157,41 @@ describe("input that the client will not send", () => {
   for (const client of ["fetch", "undici's request", "axios", "got", "ky", "ofetch"]) {
     it(`${client}: a bad URL`, () => checkFlood(() => CLIENTS[client]!.call({ url: "http://127.0.0.1:port/" })))
   }
+  for (const client of ["fetch", "undici's request", "axios", "got", "ky", "ofetch"]) {
+    it(`${client}: a URL that is not HTTP, or has a password`, async (t) => {
+      const { url } = await serve(t, problem(client, 401))
+      await checkFlood(() => CLIENTS[client]!.call({ url: url.replace("http", "ftp") }))
+      await checkFlood(() => CLIENTS[client]!.call({ url: url.replace("//", "//me:secret@") }))
+    })
+  }
+  it("fetch and got: a bad method, a GET with a body, and a header that is not supported", async (t) => {
+    const { url } = await serve(t, problem("fetch", 400))
+    for (const init of [{ method: "a b" }, { body: "text" }, { headers: { expect: "more" } }]) {
+      await checkFlood(() => fetch(url, init))
+      await checkFlood(() => got(url, { ...init, retry: { limit: 0 } } as never))
+    }
+  })
+  it("superagent: a value that is not JSON", async (t) => {
+    const { url } = await serve(t, silence)
+    await checkFlood(() => superagent.post(url).send({ id: 1n }))
+  })
+  it("Stripe, S3 and OpenAI: text that was cut in the middle of an emoji", async (t) => {
+    const { url } = await serve(t, silence)
+    const name = "Ada 😀".slice(0, -1)
+    await checkFlood(() => stripeAt(url, {}).customers.create({ name }))
+    await checkFlood(() => s3({ url }).send(new GetObjectCommand({ Bucket: "b", Key: name })))
+    await checkFlood(() => openai({ url }).models.retrieve(name))
+  })
+  it("Anthropic: more tokens than it will wait for", async (t) => {
+    const { url } = await serve(t, silence)
+    await checkFlood(() => anthropic({ url }).messages.create({ model: "m", max_tokens: 1e6, messages: [] }))
+  })
+  it("Google GenAI: no contents, or a model that is not a name", async (t) => {
+    const { url } = await serve(t, silence)
+    for (const wrong of [{ contents: [] }, { model: "" }, { model: "../m" }]) {
+      await checkFlood(() => google({ url }).models.generateContent({ model: "m", contents: "hi", ...wrong }))
+    }
+  })
   it("fetch and OpenAI: a bad header", async (t) => {
     const { url } = await serve(t, silence)
     for (const value of ["a\nb", "→"]) {
@@ -162,18 +199,27 @@ describe("input that the client will not send", () => {
       await checkFlood(() => openai({ url }).models.retrieve("m", { headers: { name: value } }))
     }
   })
-  it("S3: no key", async (t) => {
+  it("S3: no key, or a bad bucket", async (t) => {
     const { url } = await serve(t, silence)
     await checkFlood(() => s3({ url }).send(new GetObjectCommand({ Bucket: "b", Key: undefined })))
+    await checkFlood(() => s3({ url }).send(new GetObjectCommand({ Bucket: "a/b", Key: "k" })))
   })
   it("OpenAI and Anthropic: an id that is not a path", async (t) => {
     const { url } = await serve(t, silence)
     await checkFlood(() => openai({ url }).models.retrieve(".."))
     await checkFlood(() => anthropic({ url }).models.retrieve(".."))
   })
-  it("Vercel AI: no messages", async (t) => {
+  it("Vercel AI: messages that the model cannot take", async (t) => {
     const { url } = await serve(t, silence)
-    await checkFlood(() => generateText({ model: vercelModel({ url }), messages: [] }))
+    const unanswered = { role: "assistant", content: [{ type: "tool-call", toolCallId: "1", toolName: "t", input: {} }] }
+    for (const messages of [
+      [],
+      [{ role: "nobody", content: "hi" }],
+      [{ role: "user", content: [{ type: "file", data: "AAAA", mediaType: "unknown/type" }] }],
+      [unanswered, { role: "user", content: "hi" }]
+    ]) {
+      await checkFlood(() => generateText({ model: vercelModel({ url }), messages: messages as never }))
+    }
   })
 })
 

@@ -61,6 +61,8 @@ describe("MongoDB", () => {
     "bad input": (items) => items.findOne({ _id: { $nonsense: 1 } as never }),
     "a bad id": async (items) => items.findOne({ _id: new ObjectId("x") as never }),
     "an update that the driver will not send": (items) => items.updateOne({}, { plain: 1 }),
+    "an empty batch": (items) => items.insertMany([]),
+    "a document that is too large": (items) => items.insertOne({ _id: "x".repeat(18 * 2 ** 20) }),
     "a conflict": (items) => items.insertOne({ _id: 1 }),
     "a conflict in a batch": (items) => items.insertMany([{ _id: 1 }])
   }

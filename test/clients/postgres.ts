@@ -4,6 +4,7 @@ import { after, before, describe, it } from "node:test"
 import { PrismaPg } from "@prisma/adapter-pg"
 import { sql as drizzleSql } from "drizzle-orm"
 import { drizzle } from "drizzle-orm/node-postgres"
+import { integer, pgTable, timestamp } from "drizzle-orm/pg-core"
 import { Kysely, sql as kyselySql, PostgresDialect } from "kysely"
 import pg from "pg"
 import postgres from "postgres"
@@ -177,6 +178,23 @@ describe("PostgreSQL", () => {
     })
     it("too many connections", () =>
       check(() => withPrisma({ port, user: "crowd" }, ({ item }) => item.findMany()), "outage"))
+  })
+
+  describe("the query builders' own errors", () => {
+    const item = pgTable("item", { id: integer(), at: timestamp() })
+    const kysely = (pool: pg.Pool) => new Kysely<{ item: { id: number } }>({ dialect: new PostgresDialect({ pool }) })
+    const cases: Readonly<Record<string, (pool: pg.Pool) => PromiseLike<unknown>>> = {
+      "Kysely: not found": (pool) =>
+        kysely(pool).selectFrom("item").selectAll().where("id", "=", 9).executeTakeFirstOrThrow(),
+      "Drizzle: no rows to insert": (pool) => drizzle(pool).insert(item).values([]),
+      "Drizzle: nothing to update": (pool) => drizzle(pool).update(item).set({}),
+      "Drizzle: a bad date": (pool) =>
+        drizzle(pool)
+          .insert(item)
+          .values({ at: new Date(NaN) }),
+      "Drizzle: a rollback": (pool) => drizzle(pool).transaction(async (transaction) => transaction.rollback())
+    }
+    for (const [title, use] of Object.entries(cases)) it(title, () => check(() => withPool({ port }, use), "answer"))
   })
 
   describe("node-postgres: input that cannot be sent", () => {

@@ -22,7 +22,6 @@ import {
 import type { Any } from "../../../Policy.ts"
 import type { Endpoint } from "../../ResilientClient.ts"
 import { readBody } from "./body.ts"
-import { isUnsendable } from "./clientErrors.ts"
 import type { RequestConfig } from "./clientOptions.ts"
 import { withDeadline, withPriority } from "./contextHeaders.ts"
 import { type ActualCost, Bill, costOf, textOf } from "./cost.ts"
@@ -149,7 +148,6 @@ export class Exchange {
     }
     const error = failureOf(exit)
     if (!isHttpClientError(error)) return undefined
-    if (isUnsendable(error)) return judged("ignored")
     if (this.delivery?.neverLeft(error)) return judgeUnsent(error, clock)
     const { reason } = error
     return reason._tag === "StatusCodeError" && reason.response.status >= 400

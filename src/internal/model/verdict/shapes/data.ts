@@ -155,6 +155,10 @@ export const DATA: ReadonlyArray<Shape> = [
     },
     means: "answer"
   },
+  // Kysely's "not found", and Drizzle's empty writes and `rollback()`
+  { has: { message: "no result", node: true }, means: "answer" },
+  { has: { message: /^(No values to set$|values\(\) must be called with)/ }, means: "answer" },
+  { has: { name: "DrizzleError", message: "Rollback" }, means: "answer" },
   ...byMessage(REDIS),
   ...byMessage(MESSAGES),
   // Any other reply to ioredis, such as a script's own error

@@ -12,7 +12,15 @@ export const AWS: Codes = {
   timeout: /(^|#)RequestTimeout(Exception)?$/
 }
 
+/** What axios, got, the AWS SDK, OpenAI, Anthropic and Google GenAI say of input that they will not send. */
+const NOT_SENT =
+  /^(Unsupported protocol |The `\w+` method cannot be used with a body|(No|Empty) value provided for input HTTP label|Bucket name shouldn't|Path parameters result in path with invalid|Streaming is required for|contents are required$|model is required and|invalid model parameter$)/
+
+const AI_BAD_INPUT =
+  /^AI_(Invalid(Prompt|Argument|ToolInput|MessageRole|DataContent)|MissingToolResults|UnsupportedFunctionality|NoObjectGenerated|TypeValidation)Error$/
+
 export const HTTP: ReadonlyArray<Shape> = [
+  { has: { message: NOT_SENT }, means: "answer" },
   // axios calls it a cancellation when a signal times out.
   { has: { code: "ERR_CANCELED" }, means: "aborted", inside: "config.signal.reason" },
   { has: { isAxiosError: true, code: "ECONNABORTED" }, means: "timeout" },
@@ -52,7 +60,6 @@ export const HTTP: ReadonlyArray<Shape> = [
     at: { status: "statusCode", headers: "headers", body: "raw" }
   },
   // AWS
-  { has: { message: /^(No|Empty) value provided for input HTTP label/ }, means: "answer" },
   {
     has: { $metadata: true },
     codes: { name: AWS },
@@ -62,7 +69,6 @@ export const HTTP: ReadonlyArray<Shape> = [
   { has: { message: "Request timed out." }, means: "timeout" },
   { has: { name: "APIConnectionTimeoutError" }, means: "timeout" },
   { has: { name: "APIConnectionError" }, means: "failed" },
-  { has: { message: /^Path parameters result in path with invalid/ }, means: "answer" },
   { has: { message: "Request was aborted." }, means: "aborted" },
   { has: { message: "Connection error." }, means: "failed" },
   { has: { headers: { get: true }, message: true }, at: { status: "status", headers: "headers", body: "error" } },
@@ -70,5 +76,5 @@ export const HTTP: ReadonlyArray<Shape> = [
   { has: { name: "ApiError", message: /^([{[]|got status)/ }, at: { status: "status", body: "message" } },
   // Vercel's AI SDK
   { has: { name: "AI_APICallError" }, at: { status: "statusCode", headers: "responseHeaders", body: "responseBody" } },
-  { has: { name: /^AI_(Invalid(Prompt|Argument|ToolInput)|NoObjectGenerated|TypeValidation)Error$/ }, means: "answer" }
+  { has: { name: AI_BAD_INPUT }, means: "answer" }
 ]

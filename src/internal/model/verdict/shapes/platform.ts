@@ -11,9 +11,16 @@ const BAD_CERTIFICATE =
 const BAD_TLS =
   /wrong version number|packet length too long|alert (bad certificate|certificate|unknown ca|protocol version)/
 
-/** A header, or a value for `JSON.stringify`. */
+/** A header, a value for JSON, a date, or text with half of an emoji in it. */
 const CANNOT_BE_ENCODED =
-  /^(Headers\.\w+: |Cannot convert argument to a ByteString|Do not know how to serialize a BigInt|Converting circular structure)/
+  /^(Headers\.\w+: |Cannot convert argument to a ByteString|(Do not know how to|Cannot) serialize (a )?BigInt|Converting circular structure|Invalid time value$|URI malformed$)/
+
+/** Node's `fetch` reports the last two as it reports an outage. */
+const NOT_A_REQUEST =
+  /^(Request (cannot be constructed from a URL|with GET\/HEAD method)|'.*' is not a valid HTTP method|bad port$|unknown scheme$)/
+
+const BAD_ARGUMENT =
+  /^(ERR_(INVALID_(URL|CHAR|HTTP_TOKEN|ARG_TYPE)|UNESCAPED_CHARACTERS|UNSUPPORTED_PROTOCOL|OUT_OF_RANGE)|UND_ERR_(INVALID_ARG|NOT_SUPPORTED|REQ_CONTENT_LENGTH_MISMATCH))$/
 
 /** When a name has several addresses, Node tries each and gives one error for all. */
 const noneConnected = (errors: ReadonlyArray<unknown>): boolean =>
@@ -29,10 +36,7 @@ const REQUESTS_FAULT = /^4(?!08|29)\d\d$/
 export const ANY_ERROR: ReadonlyArray<Shape> = [
   { has: { code: BAD_CERTIFICATE }, means: "untrusted" },
   { has: { code: /^(EPROTO$|ERR_SSL_)/, message: BAD_TLS }, means: "misconfigured" },
-  {
-    has: { message: /^(bad port|unknown scheme|redirect count exceeded|unexpected redirect)$/ },
-    means: "misconfigured"
-  },
+  { has: { message: /^(redirect count exceeded|unexpected redirect)$/ }, means: "misconfigured" },
   {
     has: { code: /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ConnectionRefused)$/ },
     means: "unreachable"
@@ -43,11 +47,9 @@ export const ANY_ERROR: ReadonlyArray<Shape> = [
   { has: { code: /^(ECONNRESET|ECONNABORTED|EPIPE|UND_ERR_SOCKET|ERR_NETWORK)$/ }, means: "failed" },
   { has: { code: /^(ETIMEDOUT|UND_ERR_(HEADERS|BODY)_TIMEOUT)$/ }, means: "timeout" },
   // Input that the client would not send
-  {
-    has: { code: /^(ERR_(INVALID_(URL|CHAR|HTTP_TOKEN|ARG_TYPE)|UNESCAPED_CHARACTERS)|UND_ERR_INVALID_ARG)$/ },
-    means: "answer"
-  },
-  { has: { name: "TypeError", message: CANNOT_BE_ENCODED }, means: "answer" },
+  { has: { code: BAD_ARGUMENT }, means: "answer" },
+  { has: { message: CANNOT_BE_ENCODED }, means: "answer" },
+  { has: { message: NOT_A_REQUEST }, means: "answer" },
   { has: { name: "TypeError", message: /^(fetch failed|terminated|Failed to fetch|Load failed)$/ }, means: "failed" },
   { has: { name: "TimeoutError" }, means: "timeout" },
   { has: { name: "AbortError" }, means: "aborted" },
