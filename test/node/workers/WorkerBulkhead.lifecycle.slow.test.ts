@@ -76,6 +76,18 @@ describe.each(ISOLATIONS)("%s isolation", (isolation) => {
       })
     )
 
+    it.live.each([
+      ["abortable", true],
+      ["deaf", false]
+    ] as const)("keeps the worker only if the task's promise has stopped too: %s", ([task, isKept]) =>
+      Effect.gen(function* () {
+        const pool = yield* makePool({ grace: "1 minute" })
+        const before = yield* pool.run("workerId", undefined)
+        yield* Fiber.interrupt(yield* begin(pool, task))
+        expect((yield* pool.run("workerId", undefined)) === before).toBe(isKept)
+      })
+    )
+
     it.live("spares a worker that answered in time while our own event loop was stalled", () =>
       Effect.gen(function* () {
         const pool = yield* makePool({ grace: 10 })

@@ -35,6 +35,12 @@ export interface Server {
 /** A worker that was kept any nearer to its limit would collect its garbage before every task. */
 const NEARLY = 0.9
 
+/** Milliseconds for the sockets that an interrupted task has aborted to close. */
+const CLOSING = 10
+
+/** The timers, sockets and requests that this worker is waiting for. */
+const countPending = (): number => process.getActiveResourcesInfo().length
+
 /** Resolves once the pool has been told that the worker is ready. */
 export const serve = async (config: WorkerConfig, channel: Channel): Promise<Server> => {
   const { collectGarbage, heldMb, keepAlive, noteTaken, send } = channel
@@ -69,8 +75,17 @@ export const serve = async (config: WorkerConfig, channel: Channel): Promise<Ser
     }
     const work = handlers.start(request)
     if (Exit.isExit(work)) return answer(work)
+    const pendingBefore = countPending()
     running = runIn(services, ambient, work)
-    running.addObserver(answer)
+    running.addObserver((exit) => {
+      const hasLeftWork = (): boolean => Exit.hasInterrupts(exit) && countPending() > pendingBefore
+      if (!hasLeftWork()) return answer(exit)
+      // A promise that ignores its signal would go on, beside its own retry or another caller's task.
+      setTimeout(() => {
+        if (hasLeftWork()) send(faultReport("strayFault", new Error("an interrupted task did not stop all its work")))
+        answer(exit)
+      }, CLOSING).unref()
+    })
   }
 
   const close = (): void => void Effect.runFork(Scope.close(scope, Exit.void)).addObserver(() => process.exit())
