@@ -211,7 +211,10 @@ describe("input that the client will not send", () => {
   })
   it("Vercel AI: messages that the model cannot take", async (t) => {
     const { url } = await serve(t, silence)
-    const unanswered = { role: "assistant", content: [{ type: "tool-call", toolCallId: "1", toolName: "t", input: {} }] }
+    const unanswered = {
+      role: "assistant",
+      content: [{ type: "tool-call", toolCallId: "1", toolName: "t", input: {} }]
+    }
     for (const messages of [
       [],
       [{ role: "nobody", content: "hi" }],

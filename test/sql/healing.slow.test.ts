@@ -108,6 +108,17 @@ for (const database of [POSTGRES, MARIADB]) {
             expect(logs).toContainEqual(expect.stringContaining("has stopped answering"))
           })
       )
+
+      it.live("under single statements, each connection that is tried is replaced", () =>
+        Effect.gen(function* () {
+          const { insert, policy, proxy, ...world } = yield* setUp(database, { prepare: false, timeout: 1000 })
+          yield* proxy.at("INSERT", "silence")
+          yield* Effect.forEach(range(POOL), (id) => told(policy.protect(insert(id))), { concurrency: POOL })
+          yield* until(Effect.map(proxy.hasSilent, (has) => !has))
+          yield* until(Effect.map(policy.snapshot, ({ bulkhead }) => bulkhead.running === 0))
+          yield* world.onEveryConnection("SELECT 1")
+        })
+      )
     })
 
     it.live.each(
