@@ -73,6 +73,8 @@ export interface FleetState {
   readonly instances: number
   /** There while the fleet's bulkhead has no more slots for this instance. */
   readonly outOfSlots?: true
+  /** There while an order that was given on this instance has not reached Redis. */
+  readonly hasUnsentOrder?: true
 }
 
 /** One option's value, and where it came from. */

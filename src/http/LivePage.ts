@@ -90,6 +90,10 @@ export interface PolicyRow extends Row {
 export interface State {
   readonly title: string
   readonly at: number
+  /** When this instance began to serve the page. Orders that no fleet shares do not outlive an instance. */
+  readonly startedAt: number
+  /** Under `node:cluster`, the number of the one worker that all this is about. */
+  readonly worker?: number | undefined
   /** The step of the charts, and how many steps are kept. */
   readonly intervalMillis: number
   readonly steps: number

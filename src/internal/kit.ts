@@ -91,6 +91,7 @@ export {
   timeLeft,
   timeToTell
 } from "./time/Enclosing.ts"
+export { clusterWorker, workerLabel } from "./telemetry/cluster.ts"
 export { reasonFor } from "./telemetry/log.ts"
 export { describeSymptom } from "./telemetry/Symptoms.ts"
 export { updating } from "./model/scopedContext.ts"

@@ -2,12 +2,13 @@
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import type * as Scope from "effect/Scope"
+import { workerLabel } from "../telemetry/cluster.ts"
 import { labelOf } from "../telemetry/metrics/label.ts"
 
 const reloads = (outcome: "applied" | "rejected"): Metric.Counter<number> =>
   Metric.counter("resilience_settings_reloads_total", {
     description: "Changes to a watched settings file, applied or rejected",
-    attributes: { outcome },
+    attributes: { outcome, ...workerLabel() },
     incremental: true
   })
 
@@ -15,7 +16,7 @@ const reloads = (outcome: "applied" | "rejected"): Metric.Counter<number> =>
 const stale = (file: string): Metric.Gauge<number> =>
   Metric.gauge("resilience_settings_stale", {
     description: "1 while a watched settings file is not the one in force",
-    attributes: { file: labelOf(file) }
+    attributes: { file: labelOf(file), ...workerLabel() }
   })
 
 /** Makes the series exist from zero, and leaves no alarm behind when the scope closes. */

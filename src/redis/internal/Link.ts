@@ -5,7 +5,7 @@ import * as Latch from "effect/Latch"
 import * as Metric from "effect/Metric"
 import * as Random from "effect/Random"
 import type * as Scope from "effect/Scope"
-import type { Core, Timer } from "../../internal/kit.ts"
+import { type Core, type Timer, workerLabel } from "../../internal/kit.ts"
 import type { Send } from "./connection.ts"
 import { Member } from "./Member.ts"
 import type { Settings } from "./settings.ts"
@@ -16,7 +16,10 @@ const LONGEST_FAREWELL = 2000
 const counter =
   (name: string, description: string) =>
   ({ core }: Member, amount: number): Effect.Effect<void> =>
-    Metric.update(Metric.counter(name, { description, attributes: { policy: core.name }, incremental: true }), amount)
+    Metric.update(
+      Metric.counter(name, { description, attributes: { policy: core.name, ...workerLabel() }, incremental: true }),
+      amount
+    )
 
 const countFailures = counter("resilience_fleet_sync_failures_total", "Failed connections and exchanges with Redis")
 const countUnreadable = counter("resilience_fleet_unreadable_total", "Times that the state in Redis was unreadable")
@@ -62,7 +65,7 @@ export class Link {
     )
     return this.each((member) => Effect.andThen(countFailures(member, 0), countUnreadable(member, 0))).pipe(
       Effect.andThen(Effect.forever(session)),
-      Effect.ensuring(Effect.sync(() => this.members.forEach((member) => member.goAlone())))
+      Effect.ensuring(this.each((member) => this.stop(member)))
     )
   }
 
@@ -111,6 +114,16 @@ export class Link {
   private leave(send: Send): Effect.Effect<void> {
     const limit = Math.min(this.settings.timeout, LONGEST_FAREWELL)
     return this.each((member) => Effect.ignore(Effect.timeout(send(member.keys, member.request(true)), limit)))
+  }
+
+  private stop(member: Member): Effect.Effect<void> {
+    const { connected, hasUnsentOrder } = member.state
+    member.goAlone()
+    const message = about(
+      member,
+      "stopping with an order that has not reached Redis; give it again on another instance"
+    )
+    return hasUnsentOrder && !connected ? Effect.logWarning(message) : Effect.void
   }
 
   /** Asks for an exchange ahead of time. At most once an interval, so that the number of commands never follows the number of calls. */

@@ -17,7 +17,6 @@ const MOST_EXCHANGES_FOR_RATE = 8
 export class Member {
   readonly core: Core
   readonly keys: ReadonlyArray<string>
-  state: FleetState
   othersPerSecond: number | undefined = undefined
   /** Whether the last reply gave it enough of its fair shares to start work on. */
   isProvidedFor = false
@@ -27,6 +26,7 @@ export class Member {
   private readonly slots: SlotShare | undefined
   private readonly rate: RateShare | undefined
   private readonly ceilings = new Ceilings()
+  private standing: FleetState
   private sequence = 0
   private stateCreatedAt = 0
   private heardAt: number | undefined = undefined
@@ -41,9 +41,13 @@ export class Member {
     this.circuit = core.gate(BreakerGate) && new SharedCircuit(core, settings, hurry)
     this.slots = core.gate(BulkheadGate) && new SlotShare(core, settings, hurry)
     this.rate = core.gate(RateGate) && new RateShare(core, settings, hurry)
-    this.state = { connected: false, instances: settings.expectedInstances }
+    this.standing = { connected: false, instances: settings.expectedInstances }
     core.joinFleet(this)
     this.goAlone()
+  }
+
+  get state(): FleetState {
+    return this.circuit?.hasUnsentOrder ? { ...this.standing, hasUnsentOrder: true } : this.standing
   }
 
   request(isLast = false): Request {
@@ -57,7 +61,7 @@ export class Member {
       interval: settings.interval,
       lease: settings.lease,
       stateCreatedAt: this.stateCreatedAt,
-      instances: this.state.instances,
+      instances: this.standing.instances,
       leaving,
       attempts: Math.round(core.reporter.attemptLatency.peakRate() * SECONDS),
       ceilings: this.ownCeilings(),
@@ -77,7 +81,7 @@ export class Member {
     this.circuit?.hear(reply.circuit!, reply.stateCreatedAt, reply.now, now)
     if (reply.rebuilding) return this.goAlone()
     this.stateCreatedAt = reply.stateCreatedAt
-    this.state = { connected: true, instances }
+    this.standing = { connected: true, instances }
     this.allWouldSplit = others.members === instances - 1
     // Those that report nothing are taken to be like the rest.
     const perSecond = others.attempts / SECONDS
@@ -87,7 +91,7 @@ export class Member {
     this.isProvidedFor = isEnough(reply.slots) && (isEnough(reply.rate) || this.sequence > MOST_EXCHANGES_FOR_RATE)
     this.rate?.take(reply, now)
     this.slots?.take(reply.slots!, others.slots, now)
-    if (this.slots?.isOutOfSlots) this.state = { ...this.state, outOfSlots: true }
+    if (this.slots?.isOutOfSlots) this.standing = { ...this.standing, outOfSlots: true }
   }
 
   newWarnings(): ReadonlyArray<string> {
@@ -116,7 +120,7 @@ export class Member {
   /** Goes on with the local breaker and the shares that it has. */
   goAlone(): void {
     const { core } = this
-    this.state = { connected: false, instances: this.state.instances }
+    this.standing = { connected: false, instances: this.standing.instances }
     this.circuit?.goAlone(core.timer.now())
     this.rate?.goAlone()
     this.slots?.goAlone()

@@ -16,6 +16,7 @@ const LONGEST_ORDER = 1e12
 
 /** Tells the fleet what this instance's breaker has seen, and makes the breaker follow the fleet. */
 export class SharedCircuit {
+  hasUnsentOrder = false
   private readonly core: Core
   private readonly circuit: CircuitControls
   private readonly settings: Settings
@@ -35,6 +36,7 @@ export class SharedCircuit {
     const noteOrder = (): void => {
       const now = core.timer.now()
       this.given = { at: now, held: this.circuit.order(now) }
+      this.hasUnsentOrder = true
       hurry()
     }
     this.core = core
@@ -75,6 +77,7 @@ export class SharedCircuit {
     this.dateOrder()
     // The news is from before an order that was given here.
     if (this.order.at > news.order.at) return
+    this.hasUnsentOrder = false
     if (!Equal.equals(news.order, this.order)) this.obey(news.order, now)
     if (this.circuit.order(now) !== undefined) this.followed = undefined
     else if (news.open) this.follow(news, stateCreatedAt, now)

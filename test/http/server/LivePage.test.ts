@@ -127,6 +127,20 @@ it.effect("forces and resets a circuit, and says what is wrong with a bad order"
   })
 )
 
+it.effect("trims a key unless it is there as it was typed, and warns of one that is not there", () =>
+  Effect.gen(function* () {
+    const hosts = yield* KeyedPolicy.make("db", breaker)
+    const { url } = yield* open(hosts)
+    for (const key of ["acme", "padded "]) yield* hosts.protect(key, Effect.void)
+    const force = (key: string) => post(`${url}/force`, { ...order, key })
+    expect([yield* force(" acme\n"), yield* force("padded ")]).toEqual(["204", "204"])
+    expect(yield* force("acne ")).toMatch(/^202 "db" had no key "acne", so check its spelling/)
+    expect(yield* force(" ")).toMatch(/^400 key: missing/)
+    expect((yield* hosts.snapshot).keys.forced).toEqual(["acme", "padded ", "acne"])
+    expect(yield* post(`${url}/reset`, { policy: "db", key: "Acme" })).toMatch(/^202 .* nothing was reset/)
+  })
+)
+
 it.effect("has each step's own counts, latency and slots, from before anybody looked", () =>
   Effect.gen(function* () {
     const db = yield* Policy.make("db", { bulkhead: { maxConcurrent: 1 } })

@@ -7,7 +7,7 @@ import * as HttpRouter from "effect/http/HttpRouter"
 import { HttpServerRequest, MaxBodySize } from "effect/http/HttpServerRequest"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import type * as Scope from "effect/Scope"
-import { resolve, show, Timer } from "../../../internal/kit.ts"
+import { clusterWorker, resolve, show, Timer } from "../../../internal/kit.ts"
 import type { Any, Source } from "../../../Policy.ts"
 import type { Access, Guard, Options, State } from "../../LivePage.ts"
 import { page } from "./document.ts"
@@ -24,7 +24,7 @@ const LONGEST_BODY = 16_384
 
 const headers = { "cache-control": "no-store", "x-content-type-options": "nosniff" }
 
-const refuse = (status: number, message: string): Answer =>
+const say = (status: number, message: string): Answer =>
   Effect.succeed(
     HttpServerResponse.jsonUnsafe(
       { message },
@@ -49,7 +49,7 @@ export const addRoutes = Effect.fnUntraced(function* (
   const guarded = (access: Access, answer: (request: HttpServerRequest) => Answer) =>
     HttpServerRequest.use((request) => {
       if (isFromElsewhere(request)) {
-        return refuse(403, "The request came from another origin. A proxy must pass the Host header on unchanged.")
+        return say(403, "The request came from another origin. A proxy must pass the Host header on unchanged.")
       }
       const allowed = Effect.updateContext(isAllowed(config, request, access), (own: Context.Context<never>) =>
         Context.merge(context, own)
@@ -57,8 +57,8 @@ export const addRoutes = Effect.fnUntraced(function* (
       return Effect.flatMap(allowed, (isIn) => {
         if (isIn) return answer(request)
         return config.token === undefined
-          ? refuse(403, "You are not allowed to do this.")
-          : refuse(401, "The token is missing or wrong.")
+          ? say(403, "You are not allowed to do this.")
+          : say(401, "The token is missing or wrong.")
       })
     })
   const read = guarded("read", () => Effect.map(state, (body) => HttpServerResponse.jsonUnsafe(body, { headers })))
@@ -85,20 +85,21 @@ export const addRoutes = Effect.fnUntraced(function* (
 const answerOrder = (policies: ReadonlyArray<Any>, action: Action, request: HttpServerRequest): Answer => {
   // A form on another site cannot send this type, even from a browser too old to say where it is.
   if (!/^application\/json\s*(;|$)/i.test(request.headers["content-type"] ?? "")) {
-    return refuse(415, "Send the order with Content-Type: application/json.")
+    return say(415, "Send the order with Content-Type: application/json.")
   }
   if (Number(request.headers["content-length"]) > LONGEST_BODY) {
-    return refuse(413, `An order has at most ${LONGEST_BODY} bytes.`)
+    return say(413, `An order has at most ${LONGEST_BODY} bytes.`)
   }
   return Effect.matchEffect(Effect.provideService(request.json, MaxBodySize, ByteSize.bytes(LONGEST_BODY)), {
-    onFailure: () => refuse(400, `Expected JSON of at most ${LONGEST_BODY} bytes.`),
+    onFailure: () => say(400, `Expected JSON of at most ${LONGEST_BODY} bytes.`),
     onSuccess: (body) =>
       Effect.matchEffect(carryOut(policies, action, body), {
-        onSuccess: () => Effect.succeed(HttpServerResponse.empty({ headers })),
+        onSuccess: (warnings) =>
+          warnings.length === 0 ? Effect.succeed(HttpServerResponse.empty({ headers })) : say(202, warnings.join(" ")),
         onFailure: (error) =>
           error._tag === "BulkheadFull"
-            ? refuse(409, error.message)
-            : refuse(400, error.problems.map(({ message, path }) => `${path.join(".")}: ${message}`).join("; "))
+            ? say(409, error.message)
+            : say(400, error.problems.map(({ message, path }) => `${path.join(".")}: ${message}`).join("; "))
       })
   })
 }
@@ -106,6 +107,7 @@ const answerOrder = (policies: ReadonlyArray<Any>, action: Action, request: Http
 /** Keeps each policy's history until the scope closes, and gives a way to read it all. */
 const follow = Effect.fnUntraced(function* (policies: ReadonlyArray<Any>, { interval, title }: PageConfig) {
   const timer = Timer.of(yield* Effect.context<never>())
+  const instance = { title, startedAt: yield* Clock.currentTimeMillis, worker: clusterWorker() }
   const histories = policies.map((policy) => new History(policy))
   for (const history of histories) {
     const stop = history.listen(() => timer.clock.currentTimeMillisUnsafe())
@@ -121,6 +123,6 @@ const follow = Effect.fnUntraced(function* (policies: ReadonlyArray<Any>, { inte
   yield* Effect.forkScoped(Effect.forever(nextStep), { startImmediately: true })
   return Effect.gen(function* (): Effect.fn.Return<State> {
     const rows = yield* Effect.forEach(histories, (history) => history.row)
-    return { title, at: yield* Clock.currentTimeMillis, intervalMillis: interval, steps: STEPS, policies: rows }
+    return { ...instance, at: yield* Clock.currentTimeMillis, intervalMillis: interval, steps: STEPS, policies: rows }
   })
 })

@@ -1,7 +1,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
-import { CurrentDoor, type Door, LEVELS } from "../../../internal/kit.ts"
+import { CurrentDoor, type Door, LEVELS, workerLabel } from "../../../internal/kit.ts"
 
 /** The context's door, if it has one, with the requests that it sheds counted. */
 export const countingDoor = (context: Context.Context<never>): Door | undefined => {
@@ -10,7 +10,7 @@ export const countingDoor = (context: Context.Context<never>): Door | undefined 
   const counters = LEVELS.map((priority) =>
     Metric.counter("resilience_requests_shed_total", {
       description: "Requests refused because the event loop was overloaded",
-      attributes: { priority },
+      attributes: { priority, ...workerLabel() },
       incremental: true
     })
   )

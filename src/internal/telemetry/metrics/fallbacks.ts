@@ -1,5 +1,6 @@
 import type * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
+import { workerLabel } from "../cluster.ts"
 import { labelOf } from "./label.ts"
 
 const MOST_NAMES = 1000
@@ -18,7 +19,7 @@ const updatesFor = (label: string): Updates => {
   if (!byName.has(policy)) {
     const counter = Metric.counter("resilience_fallbacks_total", {
       description: "Calls answered by a fallback",
-      attributes: { policy },
+      attributes: { policy, ...workerLabel() },
       incremental: true
     })
     byName.set(policy, [Metric.update(counter, 0), Metric.update(counter, 1)])
