@@ -6,8 +6,9 @@ import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type * as Layer from "effect/Layer"
 import type * as Redacted from "effect/Redacted"
 import type { Event } from "../Event.ts"
+import type { Finding, Severity } from "../Health.ts"
 import type { Source } from "../Policy.ts"
-import type { FleetState, SectionStates, SettingsInForce } from "../Snapshot.ts"
+import type { FleetState, SectionStates, SettingsInForce, TenantsState } from "../Snapshot.ts"
 import { addRoutes } from "./internal/page/routes.ts"
 
 /** What a request wants: to see the state, or to force or reset a circuit. */
@@ -47,6 +48,9 @@ export interface Point {
   readonly calls: number
   readonly failed: number
   readonly refused: number
+  /** What a policy that only observes would have done. Absent if nothing. */
+  readonly wouldRefuse?: number | undefined
+  readonly wouldTimeOut?: number | undefined
   /** The p99 of the attempts. Absent if there were none. */
   readonly latencyMillis?: number | undefined
   /** Slots taken at the step's end. With no bulkhead, calls in flight. */
@@ -59,6 +63,8 @@ export interface Row {
   readonly name: string
   /** What is wrong now, in words. Empty if all is well. */
   readonly trouble: ReadonlyArray<string>
+  /** Of its worst finding, if it has any. */
+  readonly severity?: Severity | undefined
   readonly circuit?: SectionStates["circuitBreaker"] | undefined
   /** The oldest first. */
   readonly history: ReadonlyArray<Point>
@@ -76,10 +82,17 @@ export interface RecentEvent {
 export interface PolicyRow extends Row {
   readonly kind: "single" | "keyed" | "balanced"
   readonly hasBreaker: boolean
+  readonly observeOnly?: true | undefined
   readonly settings: SettingsInForce
   readonly fleet?: FleetState | undefined
-  /** Its keys that are or lately were in trouble, or its replicas. At most 50, of which those in trouble have first claim. */
+  readonly tenants?: TenantsState | undefined
+  /**
+   * Its keys that are or lately were in trouble, or its replicas: at most 50, those that are forced first and then those
+   * in trouble. `?find=TEXT` adds up to 50 whose names hold the text.
+   */
   readonly parts: ReadonlyArray<Row>
+  /** With `?find=TEXT`, how many names hold the text. */
+  readonly matches?: number | undefined
   /** How many keys or replicas it has in all. */
   readonly size: number
   /** The latest 50, the oldest first. */
@@ -97,6 +110,8 @@ export interface State {
   /** The step of the charts, and how many steps are kept. */
   readonly intervalMillis: number
   readonly steps: number
+  /** The same that health reports. */
+  readonly findings: ReadonlyArray<Finding>
   readonly policies: ReadonlyArray<PolicyRow>
 }
 

@@ -11,7 +11,8 @@ import { pem } from "./upstream.ts"
 
 export const ok = HttpServerResponse.text("ok")
 
-export const loopback = (server = createServer()) => NodeHttpServer.layer(() => server, { host: "127.0.0.1", port: 0 })
+export const loopback = (server = createServer(), port = 0) =>
+  NodeHttpServer.layer(() => server, { host: "127.0.0.1", port })
 
 export const quiet = { disableLogger: true, disableListenLog: true } as const
 
@@ -19,12 +20,12 @@ export const urlOf = (context: Context.Context<HttpServer.HttpServer>) =>
   HttpServer.formatAddress(Context.get(context, HttpServer.HttpServer).address).replace(/\/$/, "")
 
 /** Serves the routes on a free loopback port until the scope closes, and gives the base URL. */
-export const serve = <A, E, R>(routes: Layer.Layer<A, E, R>, secure = false) =>
+export const serve = <A, E, R>(routes: Layer.Layer<A, E, R>, secure = false, port = 0) =>
   Effect.gen(function* () {
     const server = secure ? createSecureServer({ key: pem, cert: pem }) : createServer()
     const sockets: Array<Socket> = []
     server.on("connection", (socket: Socket) => sockets.push(socket))
-    const context = yield* Layer.build(HttpRouter.serve(routes, quiet).pipe(Layer.provideMerge(loopback(server))))
+    const context = yield* Layer.build(HttpRouter.serve(routes, quiet).pipe(Layer.provideMerge(loopback(server, port))))
     // After an abort, fetch opens a spare connection that the shutdown would wait for.
     yield* Effect.addFinalizer(() =>
       Effect.sync(() => {

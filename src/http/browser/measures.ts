@@ -1,6 +1,7 @@
 /** The five figures of a row, each with its chart. */
 import type { Point, Row, State } from "../LivePage.ts"
 import { element } from "./dom.ts"
+import { number, time } from "./words.ts"
 
 /** A figure covers this many of the latest steps, since one alone jumps about when traffic is light. */
 export const RECENT_STEPS = 3
@@ -16,15 +17,8 @@ interface Measure {
   readonly top: number
 }
 
-const number = (value: number): string => value.toLocaleString("en-US", { maximumSignificantDigits: value < 1 ? 2 : 3 })
-
-export const time = (millis: number): string => {
-  if (millis < 1000) return `${number(millis)} ms`
-  return millis < 60_000 ? `${number(millis / 1000)} s` : `${number(millis / 60_000)} min`
-}
-
-const sum = (points: Points, field: "calls" | "failed" | "refused" | "millis"): number =>
-  points.reduce((total, point) => total + point[field], 0)
+export const sum = (points: Points, field: keyof Point): number =>
+  points.reduce((total, point) => total + (point[field] ?? 0), 0)
 
 const share = (label: "failed" | "refused", tone: Measure["tone"]): Measure => ({
   label,

@@ -8,6 +8,7 @@ export const hasToken = (): boolean => sessionStorage.getItem(TOKEN) !== null
 
 export const keepToken = (token: string): void => sessionStorage.setItem(TOKEN, token.trim().replace(/[^ -~]/g, "?"))
 
+/** The service itself said no. */
 export class Refused extends Error {
   readonly status: number
 
@@ -29,5 +30,6 @@ export const ask = async (route: string, body?: object): Promise<Response> => {
   })
   if (response.ok) return response
   const { message } = (await response.json().catch(() => ({}))) as { message?: string }
-  throw new Refused(response.status, message ?? `The server answered ${response.status}.`)
+  // With no message, the answer is a proxy's, and says nothing of what the service did.
+  throw message === undefined ? new Error(String(response.status)) : new Refused(response.status, message)
 }

@@ -71,6 +71,10 @@ export class Pool implements EndpointHost {
     return [...this.byName.values()]
   }
 
+  names(): Iterable<string> {
+    return this.byName.keys()
+  }
+
   find(name: string): Endpoint | undefined {
     return this.byName.get(name)
   }

@@ -2,7 +2,7 @@ import type { Finding, Status } from "../../Health.ts"
 import type { Any } from "../../Policy.ts"
 import type { Snapshot } from "../../Snapshot.ts"
 import { stateOf } from "../policy/handle.ts"
-import { worstFirst } from "../telemetry/findings.ts"
+import { worstFirst, worstPartFirst } from "../telemetry/findings.ts"
 import type { Trouble } from "../telemetry/Symptoms.ts"
 
 /** Open on this instance's own evidence, and refusing calls. Any other open circuit says nothing about the instance. */
@@ -22,7 +22,7 @@ export const findingsOf = (policy: Any, key?: string): ReadonlyArray<Finding> =>
 export const troubledParts = (policy: Any): ReadonlyArray<string> => {
   const state = stateOf(policy)
   const troubles = state.kind === "single" ? [] : state.troublesOfParts()
-  return [...new Set(troubles.sort(worstFirst).map(({ key }) => key!))]
+  return [...new Set(troubles.sort(worstPartFirst).map(({ key }) => key!))]
 }
 
 export const unready = (reason: Finding["reason"], message: string, name?: string): Finding => ({

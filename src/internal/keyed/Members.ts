@@ -92,6 +92,10 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
     return entry && this.wake(entry)
   }
 
+  names(): Iterable<string> {
+    return this.keys.table.entries.keys()
+  }
+
   /** Leaves out the keys that are dormant. */
   byKey(): ReadonlyArray<readonly [key: string, core: Core]> {
     return this.keys.cores()

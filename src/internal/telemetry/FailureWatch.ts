@@ -65,8 +65,14 @@ export class FailureWatch {
     return this.failing && { ...this.failing, lastError: this.lastError }
   }
 
+  /** How long ago the latest failure was, if that is too long for it to pass as current. */
+  calmFor(): number | undefined {
+    const since = this.timer.now() - this.lastFailureAt
+    return since >= CALM ? since : undefined
+  }
+
   seemsOver(): boolean {
-    return this.hasSucceededSince && this.timer.now() - this.lastFailureAt >= CALM
+    return this.hasSucceededSince && this.calmFor() !== undefined
   }
 
   /** Ends the period, if it has lasted long enough to show something. */

@@ -44,9 +44,11 @@ export type Trouble = Pick<Finding, "key" | "message" | "reason" | "severity">
 export const endingWith = (lastError: string | undefined): string =>
   lastError === undefined ? "" : `; the last error was ${JSON.stringify(lastError)}`
 
+const inSeconds = (millis: number): string => Duration.format(Duration.seconds(Math.round(millis / 1000)))
+
 /** The same words go to the log, to health and to the live page. */
 export const describeSymptom = (symptom: Symptom, tally: RecentCalls): string => {
-  const period = Duration.format(Duration.seconds(Math.round(tally.periodMillis / 1000)))
+  const period = inSeconds(tally.periodMillis)
   return `${RULES[symptom].says(tally)} in ${period}${endingWith(tally.lastError)}`
 }
 
@@ -96,7 +98,9 @@ export class Symptoms {
       if (tally === undefined || (reason === "attemptsFailing" && this.tally("callsFailing"))) return []
       const { severity } = RULES[reason]
       const isOver = severity === "critical" && watch.seemsOver()
-      return { reason, severity: isOver ? "notice" : severity, message: describeSymptom(reason, tally) } as const
+      const calmFor = watch.calmFor()
+      const message = describeSymptom(reason, tally) + (calmFor === undefined ? "" : ` (${inSeconds(calmFor)} ago)`)
+      return { reason, severity: isOver ? "notice" : severity, message } as const
     })
     this.watches = this.watches.filter(([, watch]) => !watch.isIdle)
     return troubles

@@ -11,6 +11,10 @@ export const SEVERITIES: Readonly<Record<Severity, number>> = { notice: 1, warni
 
 export const worstFirst = (a: Trouble, b: Trouble): number => SEVERITIES[b.severity] - SEVERITIES[a.severity]
 
+/** Keys or endpoints that are as badly off go by name, so that the same ones are named each time. */
+export const worstPartFirst = (a: Trouble, b: Trouble): number =>
+  worstFirst(a, b) || Number(a.key! > b.key!) - Number(a.key! < b.key!)
+
 /** A fleet may leave an idle instance no slots, and 0 of 0 is not full. */
 export const isFull = ({ bulkhead }: Pick<Snapshot, "bulkhead">): boolean =>
   bulkhead !== undefined && bulkhead.running >= Math.max(1, bulkhead.limit)
@@ -26,7 +30,12 @@ export const troublesIn = (states: States): Array<Trouble> => {
     troubles.push({ reason: "bulkheadFull", severity: observeOnly ? "notice" : "warning", message })
   }
   if (fleet?.connected === false) {
-    troubles.push({ reason: "fleetDisconnected", severity: "warning", message: "the shared state is out of reach" })
+    const order = fleet.hasUnsentOrder ? ", so the order that was given here has not reached the others" : ""
+    troubles.push({
+      reason: "fleetDisconnected",
+      severity: "warning",
+      message: `the shared state is out of reach${order}`
+    })
   }
   return troubles
 }
@@ -58,7 +67,7 @@ const MOST_NAMED = 20
 /** Names the keys or endpoints that are worst off, and counts the others. `all` is such as "30 keys". */
 export const summarize = (ofParts: Array<Trouble>, all: string): Array<Trouble> => {
   const others = new Map<Trouble["reason"], { readonly severity: Severity; count: number }>()
-  for (const { reason, severity } of ofParts.sort(worstFirst).slice(MOST_NAMED)) {
+  for (const { reason, severity } of ofParts.sort(worstPartFirst).slice(MOST_NAMED)) {
     if (!others.has(reason)) others.set(reason, { severity, count: 0 })
     others.get(reason)!.count++
   }

@@ -201,6 +201,20 @@ it.effect("stays bounded, however many keys fail and for however long", () =>
   })
 )
 
+it.effect("finds any of 100,000 keys, and lists one that is forced however many others fail", () =>
+  Effect.gen(function* () {
+    const hosts = yield* KeyedPolicy.make("db", breaker)
+    const { row, url } = yield* open(hosts)
+    for (let key = 99_999; key >= 0; key--) yield* hosts.protect(`C${key}`, Effect.void)
+    for (let call = 0; call < 400; call++) yield* Effect.ignore(hosts.protect(`C${500 + (call % 200)}`, fail))
+    yield* advance(5000)
+    expect(yield* post(`${url}/force`, { ...order, key: "C99999" })).toBe("204")
+    expect(yield* row).toMatchObject({ size: 100_000, parts: { length: 50, 0: { name: "C99999" } } })
+    const { matches, parts } = ((yield* get(`${url}/state?find=c7`, bearer)).body as LivePage.State).policies[0]!
+    expect([matches, parts.length, parts[50]!.name]).toEqual([11_111, 100, "C7"])
+  })
+)
+
 it.effect("lists replicas, those in trouble before the rest, and drains one", () =>
   Effect.gen(function* () {
     const endpoints = Array.from({ length: 60 }, (_, index) => `r${index}`)

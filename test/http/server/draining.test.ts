@@ -1,20 +1,13 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Context, Duration, Effect, Exit, Fiber, Layer, Schedule, Scope } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
-import { spawn } from "node:child_process"
-import { once } from "node:events"
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs"
-import { type AddressInfo, connect, createServer, type Server } from "node:net"
-import { tmpdir } from "node:os"
-import { join } from "node:path"
+import { connect, createServer } from "node:net"
 import { HealthRoutes, Ingress } from "../../../src/http/index.ts"
 import { Health } from "../../../src/index.ts"
 import { NodeTransport } from "../../../src/node/index.ts"
 import { advance, start } from "../../support.ts"
+import { lacksNginx, listen, nginxBefore } from "../nginx.ts"
 import { get, loopback, ok, quiet, urlOf } from "../serving.ts"
-
-const NGINX = "/usr/sbin/nginx"
-if (!existsSync(NGINX) && process.env.CI) throw new Error("nginx is not installed, and CI may not skip its test")
 
 describe("while draining, every response closes its connection", () => {
   const routes = Layer.merge(HttpRouter.add("GET", "/", ok), HttpRouter.add("GET", "/bug", Effect.die("bug")))
@@ -45,12 +38,6 @@ describe("while draining, every response closes its connection", () => {
 const until = <E>(condition: Effect.Effect<boolean, E>) =>
   Effect.repeat(condition, { until: (met) => met, schedule: Schedule.spaced(5) })
 
-const listen = (server: Server) =>
-  Effect.promise(async () => {
-    await once(server.listen(0, "127.0.0.1"), "listening")
-    return (server.address() as AddressInfo).port
-  })
-
 /** Like a Kubernetes Service: it balances connections, and leaves alone those that are open. */
 const balancer = (target: () => number) =>
   Effect.gen(function* () {
@@ -64,40 +51,7 @@ const balancer = (target: () => number) =>
     return yield* listen(server)
   })
 
-const nginxBefore = (upstream: number) =>
-  Effect.gen(function* () {
-    const spare = createServer()
-    const port = yield* listen(spare)
-    yield* Effect.promise(() => once(spare.close(), "close"))
-    const folder = mkdtempSync(join(tmpdir(), "nginx-"))
-    const paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map((name) => `${name}_temp_path ${name};`)
-    writeFileSync(
-      join(folder, "nginx.conf"),
-      `daemon off; master_process off; pid nginx.pid; events {}
-      http {
-        access_log off; ${paths.join(" ")}
-        upstream app { server 127.0.0.1:${upstream}; keepalive 16; }
-        server {
-          listen 127.0.0.1:${port};
-          location / { proxy_pass http://app; proxy_http_version 1.1; proxy_set_header Connection ""; }
-        }
-      }`
-    )
-    const nginx = spawn(NGINX, ["-p", folder, "-c", "nginx.conf", "-e", "stderr"], { stdio: "inherit" })
-    const exited = once(nginx, "exit")
-    yield* Effect.addFinalizer(() =>
-      Effect.promise(async () => {
-        nginx.kill()
-        await exited
-        rmSync(folder, { recursive: true })
-      })
-    )
-    const url = `http://127.0.0.1:${port}`
-    yield* until(Effect.map(Effect.exit(get(`${url}/livez`)), Exit.isSuccess))
-    return url
-  })
-
-it.live.skipIf(!existsSync(NGINX))("a rolling restart behind nginx loses no POST, and ends on time", () =>
+it.live.skipIf(lacksNginx)("a rolling restart behind nginx loses no POST, and ends on time", () =>
   Effect.gen(function* () {
     const drainTime = 1500
     const handled: Array<number> = []

@@ -2,67 +2,74 @@ import { BOUNDS, BulkheadGate, type Core, type Histogram, percentile } from "../
 import type { Totals } from "../../../Snapshot.ts"
 import type { Point } from "../../LivePage.ts"
 
+/** How many steps a chart has. */
+export const STEPS = 60
+
+export type Step = Pick<Point, "at" | "millis">
+
 /** Counts that only go up. */
-export type Counts = Pick<Point, "calls" | "failed" | "refused">
+export type Counts = Readonly<Record<"calls" | "failed" | "refused" | "wouldRefuse" | "wouldTimeOut", number>>
 
-const NOTHING: Counts = { calls: 0, failed: 0, refused: 0 }
-
-export const countsOf = ({ calls, refusals }: Totals): Counts => {
-  const refused = refusals.CircuitOpen + refusals.BulkheadFull + refusals.RateLimited
-  return {
-    calls: calls.success + calls.failure + calls.ignored + calls.cancelled + refused,
-    failed: calls.failure,
-    refused
-  }
+/** Where the counters of a policy, a key or a replica stand. */
+export interface Reading extends Counts, Pick<Point, "running" | "limit"> {
+  readonly durations: Histogram
 }
+
+export const NO_COUNTS: Counts = { calls: 0, failed: 0, refused: 0, wouldRefuse: 0, wouldTimeOut: 0 }
+
+const sumOf = (counts: Readonly<Record<string, number>>): number =>
+  Object.values(counts).reduce((sum, count) => sum + count, 0)
+
+export const countsOf = ({ calls, refusals, wouldRefuse, wouldTimeOut }: Totals): Counts => ({
+  calls: sumOf(calls) + sumOf(refusals),
+  failed: calls.failure,
+  refused: sumOf(refusals),
+  wouldRefuse: sumOf(wouldRefuse),
+  wouldTimeOut: sumOf(wouldTimeOut)
+})
 
 export const slotsOf = (core: Core, inFlight = core.reporter.inFlight): Pick<Point, "running" | "limit"> => {
   const slots = core.gate(BulkheadGate)?.snapshot()
   return { running: slots?.running ?? inFlight, limit: slots?.limit }
 }
 
-/** Durations, counted by a histogram's buckets. */
-export interface Durations {
-  readonly counts: Float64Array
-  count: number
-}
-
-export const noDurations = (): Durations => ({ counts: new Float64Array(BOUNDS.length + 1), count: 0 })
-
-export const p99 = (durations: Durations): number | undefined =>
-  durations.count === 0 ? undefined : percentile(durations, 99)
-
-/** Turns running totals into what was added since the last reading. It forgets a key or replica that has gone. */
+/** Turns the running totals of a policy, a key or a replica into the points of its charts. */
 export class Meter {
-  private readonly counts = new WeakMap<object, Counts>()
-  private readonly durations = new WeakMap<Histogram, Durations>()
-  private readonly gained = noDurations()
+  readonly points: Array<Point> = []
+  private before: Reading
+  /** A histogram changes in place, so this is a copy of its buckets at the last reading. */
+  private readonly buckets = new Float64Array(BOUNDS.length + 1)
 
-  added(owner: object, now: Counts): Counts {
-    const before = this.counts.get(owner) ?? NOTHING
-    this.counts.set(owner, now)
-    return {
-      calls: now.calls - before.calls,
-      failed: now.failed - before.failed,
-      refused: now.refused - before.refused
-    }
+  constructor(first: Reading) {
+    this.before = first
+    this.buckets.set(first.durations.counts)
   }
 
-  /** The p99 of what the histogram has gained, which is also added to `sum`. It runs for each key, so it works in place. */
-  addedP99(histogram: Histogram, sum?: Durations): number | undefined {
-    const before = this.durations.get(histogram)
-    if (histogram.count === (before?.count ?? 0)) return undefined
-    const { gained } = this
-    const seen = before ?? noDurations()
-    for (let bucket = 0; bucket < gained.counts.length; bucket++) {
-      gained.counts[bucket] = histogram.counts[bucket]! - seen.counts[bucket]!
-      if (sum) sum.counts[bucket]! += gained.counts[bucket]!
+  endStep(step: Step, now: Reading): void {
+    // A key that was dropped or dormant comes back with new counters.
+    const isNew = now.durations !== this.before.durations
+    if (isNew) this.buckets.fill(0)
+    const before = isNew ? NO_COUNTS : this.before
+    const added = (count: keyof Counts): number => now[count] - before[count]
+    const point: Point = {
+      ...step,
+      calls: added("calls"),
+      failed: added("failed"),
+      refused: added("refused"),
+      wouldRefuse: added("wouldRefuse") || undefined,
+      wouldTimeOut: added("wouldTimeOut") || undefined,
+      latencyMillis: this.addedP99(now.durations),
+      running: now.running,
+      limit: now.limit
     }
-    gained.count = histogram.count - seen.count
-    if (sum) sum.count += gained.count
-    seen.counts.set(histogram.counts)
-    seen.count = histogram.count
-    this.durations.set(histogram, seen)
-    return p99(gained)
+    this.before = now
+    if (this.points.push(point) > STEPS) this.points.shift()
+  }
+
+  private addedP99(durations: Histogram): number | undefined {
+    const counts = this.buckets.map((seen, bucket) => durations.counts[bucket]! - seen)
+    const count = counts.reduce((sum, each) => sum + each)
+    this.buckets.set(durations.counts)
+    return count === 0 ? undefined : percentile({ counts, count }, 99)
   }
 }

@@ -7,12 +7,13 @@ import * as HttpRouter from "effect/http/HttpRouter"
 import { HttpServerRequest, MaxBodySize } from "effect/http/HttpServerRequest"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import type * as Scope from "effect/Scope"
-import { clusterWorker, resolve, show, Timer } from "../../../internal/kit.ts"
+import { clusterWorker, instanceFindings, resolve, show, Timer } from "../../../internal/kit.ts"
 import type { Any, Source } from "../../../Policy.ts"
 import type { Access, Guard, Options, State } from "../../LivePage.ts"
 import { page } from "./document.ts"
 import { isAllowed, isFromElsewhere } from "./guard.ts"
-import { History, STEPS } from "./History.ts"
+import { History } from "./History.ts"
+import { STEPS } from "./Meter.ts"
 import { decodeOptions, invalid, type PageConfig } from "./options.ts"
 import { type Action, carryOut } from "./orders.ts"
 import { recordings } from "./recordings.ts"
@@ -61,7 +62,10 @@ export const addRoutes = Effect.fnUntraced(function* (
           : say(401, "The token is missing or wrong.")
       })
     })
-  const read = guarded("read", () => Effect.map(state, (body) => HttpServerResponse.jsonUnsafe(body, { headers })))
+  const read = guarded("read", ({ url }) => {
+    const search = new URLSearchParams(/\?.*/.exec(url)?.[0]).get("find") ?? ""
+    return Effect.map(state(search), (body) => HttpServerResponse.jsonUnsafe(body, { headers }))
+  })
   const order = (action: Action) => guarded("order", (request) => answerOrder(policies, action, request))
 
   const under = (name: string): `/${string}` => `${config.path.replace(/\/$/, "")}/${name}` as `/${string}`
@@ -121,8 +125,15 @@ const follow = Effect.fnUntraced(function* (policies: ReadonlyArray<Any>, { inte
     for (const history of histories) yield* history.sample(step)
   })
   yield* Effect.forkScoped(Effect.forever(nextStep), { startImmediately: true })
-  return Effect.gen(function* (): Effect.fn.Return<State> {
-    const rows = yield* Effect.forEach(histories, (history) => history.row)
-    return { ...instance, at: yield* Clock.currentTimeMillis, intervalMillis: interval, steps: STEPS, policies: rows }
+  return Effect.fnUntraced(function* (search: string): Effect.fn.Return<State> {
+    const views = yield* Effect.forEach(histories, (history) => history.view(search))
+    return {
+      ...instance,
+      at: yield* Clock.currentTimeMillis,
+      intervalMillis: interval,
+      steps: STEPS,
+      findings: [...instanceFindings(), ...views.flatMap(({ findings }) => findings)],
+      policies: views.map(({ row }) => row)
+    }
   })
 })
