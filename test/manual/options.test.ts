@@ -65,7 +65,9 @@ it("lists every option of a policy, with its range", () => {
 
 it.effect("gives each one's default", () =>
   Effect.gen(function* () {
-    const settings = yield* settingsWith({})
+    // A snapshot lists this one only once it has been written.
+    const { observeOnly } = Schema.decodeUnknownSync(OptionsSchema)({})
+    const settings = { ...(yield* settingsWith({})), observeOnly: { source: "default", value: observeOnly } }
     const documented = [...rowsUnder("Option")].map(([path, { byDefault }]) => [path, byDefault])
     const actual = options.map(([path, ast]) => {
       const setting = settings[path]

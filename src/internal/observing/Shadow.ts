@@ -3,6 +3,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
+import { constVoid } from "effect/Function"
 import { pick } from "effect/Struct"
 import type { Timeout } from "../../Errors.ts"
 import { Alarm } from "../collections/AlarmHeap.ts"
@@ -25,8 +26,8 @@ export interface Trail extends Route {
 
 /**
  * The call that would have been. It goes through the runner and the policy's own gates like any other, with retries,
- * hedges and time limits, but its work only replays what the dependency did with a real attempt. Its alarm is the idle
- * limit of a stream, which runs while the real consumer waits.
+ * hedges and time limits, but its work only replays what the dependency did with a real attempt. Its alarm ends a
+ * stream: at its total limit, or at its idle limit, which runs while the real consumer waits.
  */
 export class Shadow extends Alarm implements Target, Place {
   readonly host: Host
@@ -34,6 +35,7 @@ export class Shadow extends Alarm implements Target, Place {
   fiber: Fiber.Fiber<unknown, unknown> | undefined = undefined
   /** The real call has been let in, in this same step. */
   isAbreast = false
+  ring: (now: number) => void = constVoid
   private readonly real: RealCall
   /** The policy's latest real attempts, the oldest first. */
   private readonly recent: ReadonlyArray<Sample>
@@ -41,7 +43,6 @@ export class Shadow extends Alarm implements Target, Place {
   /** What the attempt that is about to be judged has just replayed. */
   private latest: Moment = { after: 0, judgement: SUCCESS, isOpen: false }
   private opening: OpenEnded | undefined = undefined
-  private readonly wentIdle = Deferred.makeUnsafe<never, Timeout>()
 
   constructor(host: Host, route: Trail | undefined, real: RealCall, recent: ReadonlyArray<Sample>) {
     super()
@@ -66,18 +67,23 @@ export class Shadow extends Alarm implements Target, Place {
   /** A call whose attempt stays open for as long as the one that it replays. */
   stream(): Effect.Effect<unknown, unknown> {
     const { name, plan, timer } = this.host
+    const { idleTimeout, totalTimeout = Infinity } = this.real.said
     const body = (this.opening = new OpenEnded())
-    const total = millisOf(this.real.said.totalTimeout ?? Infinity)
+    const total = millisOf(totalTimeout)
     const endsAt = timer.now() + total
-    const tooLong = (attempt: OpenEndedAttempt): Effect.Effect<never, Timeout> => {
-      const error = timeout(name, "deadline", total)
-      attempt.call.report({ _tag: "TimedOut", error })
-      return Effect.fail(error)
-    }
     const readToEnd = (attempt: OpenEndedAttempt, end: Effect.Effect<Moment>): Effect.Effect<unknown, unknown> => {
-      this.real.onRead = (isWaiting) => timer.set(this, isWaiting ? timer.now() + this.idleLimit(attempt) : Infinity)
-      return Effect.raceFirst(end, Deferred.await(this.wentIdle)).pipe(
-        Effect.timeoutOrElse({ duration: endsAt - timer.now(), orElse: () => tooLong(attempt) }),
+      const idle = millisOf(idleTimeout ?? attempt.timeLimit)
+      const outOfTime = Effect.callback<never, Timeout>((resume) => {
+        this.ring = (now) => {
+          if (endsAt - now > ROUNDING) return resume(Effect.fail(timeout(name, "read", idle)))
+          const error = timeout(name, "deadline", total)
+          attempt.call.report({ _tag: "TimedOut", error })
+          resume(Effect.fail(error))
+        }
+        this.real.onRead = (isWaiting) => timer.set(this, isWaiting ? Math.min(timer.now() + idle, endsAt) : endsAt)
+        timer.set(this, endsAt)
+      })
+      return Effect.raceFirst(end, outOfTime).pipe(
         Effect.flatMap((moment) => {
           attempt.actualCost = (this.latest = moment).actualCost
           return isTrouble(moment.judgement.ending) ? Effect.fail("a broken stream") : Effect.void
@@ -90,7 +96,11 @@ export class Shadow extends Alarm implements Target, Place {
         const { rest } = opened as Beginning<unknown, Effect.Effect<Moment>>
         return body.attempt!.isOpen ? readToEnd(body.attempt!, rest!) : Effect.void
       }),
-      Effect.onExit((exit) => body.close(exit) ?? Effect.void)
+      Effect.onExit((exit) => {
+        this.real.onRead = undefined
+        timer.clear(this)
+        return body.close(exit) ?? Effect.void
+      })
     )
   }
 
@@ -112,15 +122,6 @@ export class Shadow extends Alarm implements Target, Place {
       return opening === undefined ? head : { head, rest: moment.isOpen ? end : undefined }
     })
     return Effect.onInterrupt(answer, () => (real.isUnstoppable ? end : Effect.void))
-  }
-
-  ring(): void {
-    const limit = this.idleLimit(this.opening!.attempt!)
-    Deferred.doneUnsafe(this.wentIdle, Exit.fail(timeout(this.host.name, "read", limit)))
-  }
-
-  private idleLimit({ timeLimit }: OpenEndedAttempt): number {
-    return millisOf(this.real.said.idleTimeout ?? timeLimit)
   }
 
   /**

@@ -13,9 +13,11 @@ import { RealCall, realCallOf } from "./RealCall.ts"
 /** As with `Effect.tryPromise`, an interrupted caller does not wait for a promise. */
 const NO_TIMEOUT = { duration: Infinity, abandonAfter: Infinity, abandonPromiseAfter: 0 }
 
-/** The limits that calls really meet. Adapters that read a policy's time limits go by these. */
-export const acting = <Config extends CallConfig>(config: Config): Config =>
-  config.observeOnly ? { ...config, deadline: Infinity, timeout: NO_TIMEOUT, rateLimit: undefined } : config
+/** The limits that a call really meets, given its own timeout. Adapters that read a policy's time limits go by these. */
+export const acting = <Config extends CallConfig>(config: Config, duration?: number): Config => {
+  if (config.observeOnly) return { ...config, deadline: Infinity, timeout: NO_TIMEOUT, rateLimit: undefined }
+  return duration === undefined ? config : { ...config, timeout: { ...config.timeout, duration } }
+}
 
 /** Runs each call once and to its end. `warn` hears of a bug that would have failed a call. */
 export const liftedPlan = (config: CallConfig, warn: (defect: unknown) => void): Plan => {

@@ -101,7 +101,7 @@ export const protectProcedures = Effect.fnUntraced(function* (
         Effect.withFiber((fiber) => {
           // A handler whose result is discarded goes on after its caller has left.
           const left = options?.discard ? Infinity : timeLeft(enclosingOf(fiber))
-          const timeout = (call.timeout as number | undefined) ?? acting(state.config).timeout.duration
+          const timeout = acting(state.config, call.timeout as number | undefined).timeout.duration
           const allowed = left === Infinity ? left : Math.min(left, timeout)
           return Effect.flatMap(describingCaller(options, allowed), (options) => client[tag]!(payload, options))
         })

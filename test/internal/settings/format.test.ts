@@ -216,7 +216,7 @@ resilience:
     bulkhead: 10
 `
       expect((yield* refused(text)).map((line) => line.replace("resilience.payment-service.", ""))).toEqual([
-        "retry.maxAtempts: unknown option; the options here are maxAttempts, backoff, when, maxRetryAfter, budget",
+        "retry.maxAtempts: unknown option; the options here are maxAttempts, maxAttemptsAtConflict, backoff, when, maxRetryAfter, maxRetryAfterIfWaiting, budget",
         "retry.when: this option can be set only in code",
         "retry.budget: expected false or { percent, minPerSecond }, got 0",
         expect.stringMatching(/^max-concurrent: unknown option; the options here are deadline, retry, /),

@@ -53,7 +53,7 @@ export class Exchange {
   readonly call: RunOptions<HttpClientResponse>
   readonly actualCost: ActualCost | undefined
   readonly timer: Timer
-  /** The policy's settings as the call began. */
+  /** The policy's settings as the call began, with the request's own timeout. */
   readonly policy: Config
   attempts = 0
   /** The latest body that was left to come. */
@@ -64,7 +64,7 @@ export class Exchange {
   private isSettled = false
 
   constructor(request: HttpClientRequest, options: RequestConfig, by: Any, fiber: Fiber.Fiber<unknown, unknown>) {
-    const policy = acting(stateOf(by).config)
+    const policy = acting(stateOf(by).config, options.timeout)
     const { actualCost, classify = policy.classify, timeout } = options
     const keyed = options.serverDeduplicates ? withKey(request) : request
     const repeats = repeatsOf(keyed, options)
@@ -92,7 +92,7 @@ export class Exchange {
 
   /** The longest that an attempt may take, in milliseconds. */
   get timeLimit(): number {
-    return Math.min(this.options.timeout ?? this.policy.timeout.duration, this.policy.deadline)
+    return Math.min(this.policy.timeout.duration, this.policy.deadline)
   }
 
   /** One attempt. `timeLeft` is what to tell the server, and `accept` takes the response when its head is in. */

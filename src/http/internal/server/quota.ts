@@ -53,7 +53,8 @@ const keyedQuota = (policy: Any): Quota => {
       const core = hasTold ? undefined : members.find(key)
       const gate = core?.gate(RateGate)
       hasTold = true
-      if (gate === undefined) return
+      // Clients slow down when they hear of a quota, so one that is only observed is kept from them.
+      if (gate === undefined || core!.config.observeOnly) return
       const { limit, per } = core!.config.rateLimit!
       const now = core!.timer.now()
       const wait = Predicate.hasProperty(refusal, "retryAfter") ? refusal.retryAfter : gate.keepFor(now)
