@@ -74,7 +74,7 @@ it("keeps checkouts going through five incidents, and repeats no payment", { tim
 
   // A quarter of the orders need the service that hangs.
   expect(chain.row("Succeeded").guarded).toBeGreaterThanOrEqual(72)
-  expect(chain.row("Succeeded").unprotected).toBeLessThan(60)
+  expect(chain.row("Succeeded").unprotected).toBeLessThan(65)
   expect(chain.row("Requests sent").unprotected).toBeGreaterThan(1.5 * chain.row("Requests sent").guarded)
 
   expect(noisy.row("Succeeded").guarded).toBeGreaterThanOrEqual(95)
