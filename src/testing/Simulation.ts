@@ -89,7 +89,11 @@ export const run = (
     const name = scenario.name ?? policies[0]!.policyName
     const report = reportOf(journal, { ...script, ...spansOf(graph), name })
     const conditions = about(report)
-    const warnings = [...policies.flatMap(ifObserving), ...conditions.warnings]
+    const inner = graph.flatMap(({ calls, ingress }) => [
+      ...(ingress ? [ingress] : []),
+      ...calls.flatMap((call) => call.policies)
+    ])
+    const warnings = [...[...policies, ...inner].flatMap(ifObserving), ...conditions.warnings]
     return {
       ...report,
       ...(graph.length > 1 && { dependency: graph[0].name }),

@@ -12,8 +12,8 @@ export interface Range {
 const muted = (): string => getComputedStyle(document.body).getPropertyValue("--muted")
 const AXIS = { stroke: muted, font: "11px system-ui", ticks: { show: false }, gap: 2 }
 const GRID = { stroke: "#80889626", width: 1 }
-/** The room around the drawing, in pixels. `.area` in page.css has the same. */
-const MARGINS = { left: 52, right: 18, bottom: 20 }
+/** The room around the drawing, in pixels. `.area` in page.css has the same, but reaches the top. */
+const MARGINS = { top: 5, left: 52, right: 18, bottom: 20 }
 /** A logarithmic axis has no zero, so anything less is drawn here. */
 const FLOOR = 1
 
@@ -91,7 +91,7 @@ export class Plot {
     const isLogarithmic = chart.shape === "logarithmic"
     return {
       ...this.size(),
-      padding: [0, MARGINS.right, 0, MARGINS.left * Number(chart.lines.length === 0)],
+      padding: [MARGINS.top, MARGINS.right, 0, MARGINS.left * Number(chart.lines.length === 0)],
       legend: { show: false },
       cursor: { show: false },
       scales: {

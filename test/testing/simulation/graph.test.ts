@@ -108,6 +108,11 @@ it("fails the requests that are waiting for others when their own server goes do
   expect(services!.middle!.totals.errors.Interrupted).toBeGreaterThan(95)
 })
 
+it("warns of an inner policy that only observes", async () => {
+  const { warnings } = await simulate(chain({}, {}, {}, { policy: { timeout: 1, observeOnly: true } }))
+  expect(warnings).toEqual(['Policy "from middle" only observes, so it protected nothing in this run.'])
+})
+
 it("dies of a defect in an inner policy's callback", async () => {
   const classify = () => {
     throw new Error("a bug")

@@ -8,6 +8,8 @@ import { each, element, escape } from "./markup.ts"
 /** With more names of incidents than this, only the first row of charts lists them. */
 const MOST_REPEATED = 4
 
+const NO_LANES = '<p class="lane">No circuit breaker</p>'
+
 const band = (
   { from, until }: { readonly from: number; readonly until: number },
   kind: string,
@@ -36,7 +38,7 @@ const figuresOf = (report: Report, { isAlone }: { readonly isAlone: boolean }) =
   const bands = each(labelled(report), (incident) => band(incident, "incident", incident.label))
   return (title: string, chart: Chart, { isFirst = false, lanes = "" } = {}): string => {
     const legend =
-      chart.shape === "lanes"
+      lanes !== ""
         ? each(["Closed", "Open", "HalfOpen"], (state) => legendItem(state, `class="${state}"`))
         : each(chart.lines, ({ color, isCeiling, label }) =>
             legendItem(label, `style="color:${escape(color)}"${isCeiling ? ' class="ceiling"' : ""}`)
@@ -44,7 +46,7 @@ const figuresOf = (report: Report, { isAlone }: { readonly isAlone: boolean }) =
     return `<figure tabindex="0" aria-label="${escape(`${title}: ${report.name}`)}" data-chart="${escape(JSON.stringify(chart))}">
 <figcaption>${element("b", isAlone ? "" : report.name)}<time></time></figcaption>
 <div class="names">${isFirst || names.length <= MOST_REPEATED ? names.join("") : ""}</div>
-<div class="plot"><div class="area">${bands}</div>${lanes}<div class="area pointer"><span class="band chosen" hidden></span></div></div>
+<div class="plot"><div class="area">${bands}</div>${chart.shape === "lanes" ? lanes || NO_LANES : ""}<div class="area pointer"><span class="band chosen" hidden></span></div></div>
 <ul class="legend">${legend}</ul></figure>`
   }
 }
@@ -66,7 +68,7 @@ export const chartRows = (reports: ReadonlyArray<Report>): string => {
       "Circuits",
       { shape: "lanes", edges: edgesOf(report), lines: [] },
       {
-        lanes: each(lanes[index]!, lane) || '<p class="lane">No circuit breaker</p>'
+        lanes: each(lanes[index]!, lane)
       }
     )
   )
