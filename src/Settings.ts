@@ -75,7 +75,8 @@ const OptionsSchema = Schema.Struct({
  * Provides the services, in place of their own layers. Values come from the code, then the files, then the
  * environment, and the later wins. A reload is applied whole or not at all, and keeps each policy's state. The
  * `yaml` package is loaded when a file is first read. A wait of over an hour gets a warning, since `500m` is often meant
- * as `500ms`.
+ * as `500ms`. So does a setting that can have no effect, and a policy or a section that the code lacks: the file may be
+ * ahead of the code, as in a roll-back. A name that is a near miss of a policy's is an error.
  *
  * @example
  * ```ts
@@ -97,7 +98,8 @@ export const layer = <const Services extends ReadonlyArray<Service>>(
   Layer.effectContext(provide([...new Set(services)], options))
 
 /**
- * Checks files against the services as `layer` would, and builds nothing. It logs and returns the warnings.
+ * Checks files against the services as `layer` would, and builds nothing. It logs and returns the warnings. Unlike
+ * `layer`, it refuses every policy and section that the code lacks.
  *
  * @example
  * ```ts
@@ -127,13 +129,14 @@ export const check = (
   })
 
 /** Gives the two steps of a load: reading the files, and finding each service's options in what was read. */
-const prepare = Effect.fnUntraced(function* (caller: string, services: ReadonlyArray<Service>, options: Options) {
+const prepare = Effect.fnUntraced(function* (caller: "Settings.check" | "Settings.layer", services: ReadonlyArray<Service>, options: Options) {
   const { file: given, watch } = decodeOrThrow(caller, OptionsSchema, options)
   const files = [given].flat()
   const file = files.join(", ")
   for (const service of services) yield* Effect.orDie(validate(service.policyName, service.options))
-  const environment = yield* readEnvironment(services, { unknownPolicy: "refuse" })
-  const setup = { services, files, environment, parser: yield* loadParser }
+  const isStrict = caller === "Settings.check"
+  const environment = yield* readEnvironment(services, { refuses: isStrict ? "all" : "nearMisses" })
+  const setup = { services, files, environment, isStrict, parser: yield* loadParser }
   const fs = yield* FileSystem.FileSystem
   const read = Effect.forEach(files, (path) => readContents(fs, path))
   const resolve = (contents: ReadonlyArray<Contents>): Effect.Effect<Loaded, InvalidSettings> =>

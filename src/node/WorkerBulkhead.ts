@@ -162,5 +162,5 @@ export const Service =
       const executor = inProcess(module as Module<Tasks>)
       return Layer.effect(service, build(name, { options, policy: inCode, executor, serviceKey: service.key }))
     }
-    return Object.assign(service, { run, layerInProcess })
+    return Object.assign(service, { run, layerInProcess, "~queuesByDefault": true })
   }

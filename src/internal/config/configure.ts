@@ -52,7 +52,7 @@ const nameProblems = (name: unknown): ReadonlyArray<Problem> =>
     : [{ path: ["name"], message: `expected 1 to ${LONGEST_NAME} characters, got ${show(name)}` }]
 
 const warningsOf = (config: Config): ReadonlyArray<string> => {
-  const { bulkhead, circuitBreaker: breaker, deadline, retry } = config
+  const { bulkhead, circuitBreaker: breaker, deadline, hedge, options, retry } = config
   const timeout = config.timeout.duration
   const warnings: Array<string> = []
   if (timeout !== Infinity && timeout > deadline) {
@@ -67,6 +67,17 @@ const warningsOf = (config: Config): ReadonlyArray<string> => {
   }
   if (breaker && (bulkhead ?? retry) && Math.min(timeout, deadline, breaker.slowCall) === Infinity) {
     warnings.push("nothing bounds time, so the breaker cannot see a hang; add a timeout, a deadline or slowCall")
+  }
+  const limit = Math.min(timeout, deadline)
+  const outlasts = (millis: unknown): boolean => typeof millis === "number" && millis !== Infinity && millis > limit
+  const never = "has no effect: it is above the timeout or the deadline"
+  if (outlasts(breaker?.slowCall)) warnings.push(`circuitBreaker.slowCall ${never}`)
+  if (outlasts(hedge?.after)) warnings.push(`hedge.after ${never}`)
+  if (breaker?.slowCall === Infinity && options.circuitBreaker?.slowPercent !== undefined) {
+    warnings.push("circuitBreaker.slowPercent has no effect without slowCall")
+  }
+  if (bulkhead && bulkhead.maxQueue > 0 && bulkhead.maxWait === 0) {
+    warnings.push("bulkhead.maxQueue has no effect while maxWait is 0")
   }
   return warnings
 }

@@ -73,7 +73,7 @@ export const throughService = <Shape, Runner extends AnyRunner>(
 
 const withEnvironment = Effect.fnUntraced(function* (name: string, inCode: Options, check: Declaration["~check"]) {
   yield* Effect.orDie(validate(name, inCode))
-  const environment = yield* readEnvironment([{ policyName: name, options: inCode }], { unknownPolicy: "warn" })
+  const environment = yield* readEnvironment([{ policyName: name, options: inCode }], { refuses: "none" })
   const { options, problems } = optionsAfter({ policyName: name, options: inCode, "~check": check }, [environment])
   const all = [...environment.problems, ...problems]
   return all.length > 0 ? yield* new InvalidOptions({ policy: name, problems: all }) : options

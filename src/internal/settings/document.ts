@@ -8,6 +8,7 @@ import { type Problem, show, unknownOption } from "../options/problems.ts"
 import { OptionsSchema } from "../config/Config.ts"
 import { fieldsOf } from "../options/shape.ts"
 import { isMapping, Mapping } from "./Mapping.ts"
+import { isNearMiss, plain } from "./nearMiss.ts"
 import type { Declaration, Group, Reading } from "./reading.ts"
 import { readValue } from "./values.ts"
 
@@ -24,6 +25,8 @@ type Path = ReadonlyArray<string>
 export interface Document extends Reading {
   /** The `defaults` block, as if it were written for every policy. Its problems are the document's. */
   readonly defaults: Reading
+  /** Policies and sections that the code lacks, and that another release of it may have. Empty if it was read strictly. */
+  readonly passedOver: ReadonlyArray<Problem>
   /** Top-level keys that look as if they were meant to be under `resilience`. */
   readonly misplacedKeys: ReadonlyArray<string>
 }
@@ -38,9 +41,11 @@ export const topOf = (documents: ReadonlyArray<unknown>): Result.Result<Group, s
   return Result.fail(`${fault}; policies go under "${TOP_KEY}:", or write "${TOP_KEY}: {}" for none`)
 }
 
-export const readDocument = (file: string, top: Group, services: ReadonlyArray<Declaration>): Document => {
+export const readDocument = (file: string, top: Group, services: ReadonlyArray<Declaration>, isStrict: boolean): Document => {
   const problems: Array<Problem> = []
   const refuse = (path: Path, message: string): undefined => void problems.push({ path, message })
+  const passedOver: Array<Problem> = []
+  const passOver = isStrict ? refuse : (path: Path, message: string) => void passedOver.push({ path, message })
 
   const readGroup = (ast: SchemaAST.AST, written: Mapping, path: Path, undeclared: Path = []): Group | undefined => {
     const entries = written.entries(plain)
@@ -52,7 +57,7 @@ export const readDocument = (file: string, top: Group, services: ReadonlyArray<D
       const [name, field] = [...fieldsOf(ast)].find(([name]) => plain(name) === plain(key)) ?? []
       if (name === undefined) refuse(here, unknownOption(ast))
       else if (spellings.has(name)) refuse(here, `is the same option as ${show(spellings.get(name))}; use one spelling`)
-      else if (undeclared.includes(name)) refuse(here, UNDECLARED)
+      else if (undeclared.includes(name)) passOver(here, UNDECLARED)
       else {
         spellings.set(name, key)
         const isEmpty = inner === null && (isSection(name) || fieldsOf(field!).size > 0)
@@ -89,7 +94,11 @@ export const readDocument = (file: string, top: Group, services: ReadonlyArray<D
     } else if (name === DEFAULTS) {
       const group = read([])
       if (group !== undefined) for (const policy of names) defaults.set(policy, group)
-    } else refuse(path, `unknown policy; ${known}`)
+    } else {
+      const isSlip = !isMapping(written ?? new Mapping()) || isSection(name) || [...names, DEFAULTS].some((other) => isNearMiss(name, other))
+      const report = isSlip ? refuse : passOver
+      report(path, `unknown policy; ${known}`)
+    }
     listed.add(name)
   }
 
@@ -103,14 +112,12 @@ export const readDocument = (file: string, top: Group, services: ReadonlyArray<D
     origin: { source: "file", file },
     overrides,
     problems,
+    passedOver,
     defaults: { origin: { source: "file", file }, overrides: defaults, problems: [] },
     misplacedKeys: Object.entries(top)
       .filter(isMisplaced)
       .map(([key]) => key)
   }
 }
-
-/** The same for camelCase, kebab-case and snake_case. */
-const plain = (key: string): string => key.replace(/[-_]/g, "").toLowerCase()
 
 const isSection = (key: string): boolean => SECTIONS.some((section) => plain(section) === plain(key))

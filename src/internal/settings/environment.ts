@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { UNDECLARED } from "../config/overrides.ts"
 import { type Problem, show } from "../options/problems.ts"
+import { isNearMiss } from "./nearMiss.ts"
 import type { Declaration, Group, Reading } from "./reading.ts"
 import { readValue } from "./values.ts"
 import {
@@ -27,10 +28,10 @@ interface Assignment {
   readonly value: unknown
 }
 
-/** `unknownPolicy` is what to do about a variable that would be right for a policy that nobody has declared. */
+/** `refuses` is about variables that would be right for a policy or a section that the code lacks. The rest get a warning. */
 export const readEnvironment = (
   services: ReadonlyArray<Declaration>,
-  { unknownPolicy }: { readonly unknownPolicy: "warn" | "refuse" }
+  { refuses }: { readonly refuses: "all" | "nearMisses" | "none" }
 ): Effect.Effect<Reading> =>
   Effect.gen(function* () {
     const problems: Array<Problem> = []
@@ -52,10 +53,12 @@ export const readEnvironment = (
       } else if (owners.length === 0) {
         const meant = claims.find(({ setting }) => setting !== undefined) ?? claims[0]
         const forUnknownPolicy = meant?.setting === undefined && endsInOption(variable)
-        if (forUnknownPolicy && unknownPolicy === "refuse") {
+        if (forUnknownPolicy && (refuses === "all" || (refuses === "nearMisses" && hasSlip(variable, ours)))) {
           refuse(`unknown policy; the prefixes are ${ours.map(({ prefix }) => prefix).join(", ")}`)
         } else if (!forUnknownPolicy && meant !== undefined && isOurs(meant)) {
-          refuse(meant.setting === undefined ? unknownOption(variable, meant) : UNDECLARED)
+          if (meant.setting === undefined) refuse(unknownOption(variable, meant))
+          else if (refuses === "all") refuse(UNDECLARED)
+          else yield* Effect.logWarning(`${variable} is ignored: ${UNDECLARED}`)
         } else {
           yield* Effect.logWarning(`${variable} is ignored: it names no option of any declared policy`)
         }
@@ -102,6 +105,12 @@ const inFull = (path: ReadonlyArray<string>): ReadonlyArray<string> =>
   path.join() === "timeout" ? ["timeout", "duration"] : path
 
 const endsInOption = (variable: string): boolean => [...SETTINGS.keys()].some((name) => variable.endsWith(`_${name}`))
+
+const hasSlip = (variable: string, owners: ReadonlyArray<Owner>): boolean =>
+  [...SETTINGS.keys()]
+    .filter((name) => variable.endsWith(`_${name}`))
+    .map((name) => variable.slice(ROOT.length, -name.length))
+    .some((written) => owners.some(({ prefix }) => isNearMiss(written, prefix.slice(ROOT.length))))
 
 const ambiguous = (owners: ReadonlyArray<Claim>): string =>
   `could be meant for ${owners.map(({ policy }) => show(policy)).join(" or ")}; rename one of them`

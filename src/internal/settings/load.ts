@@ -3,6 +3,7 @@ import * as Result from "effect/Result"
 import { type Problem, show } from "../options/problems.ts"
 import { type Document, readDocument, TOP_KEY, topOf } from "./document.ts"
 import type { Contents } from "./file.ts"
+import { inertSettings, unusedDefaults } from "./inert.ts"
 import { type Declaration, optionsAfter, type Reading, type Resolved } from "./reading.ts"
 import type { Parser } from "./yaml.ts"
 
@@ -12,6 +13,8 @@ export interface Setup {
   readonly files: ReadonlyArray<string>
   readonly environment: Reading
   readonly parser: Parser
+  /** Refuses what may be meant for another release of the code. A running service must not, or it could not be rolled back. */
+  readonly isStrict: boolean
 }
 
 export interface Loaded {
@@ -25,7 +28,7 @@ type FileProblem = Problem & { readonly file?: string }
 
 /** `contents` has an entry for each file. It fails with every problem. */
 export const load = (
-  { environment, files, parser, services }: Setup,
+  { environment, files, isStrict, parser, services }: Setup,
   contents: ReadonlyArray<Contents>
 ): Result.Result<Loaded, ReadonlyArray<FileProblem>> => {
   const problems: Array<FileProblem> = []
@@ -34,7 +37,7 @@ export const load = (
     const add = (problem: Problem): number => problems.push(files.length > 1 ? { ...problem, file } : problem)
     const top = Result.flatMap(Result.flatMap(contents[i]!, parser), topOf)
     if (Result.isFailure(top)) return add({ path: [], message: top.failure })
-    documents.push(readDocument(file, top.success, services))
+    documents.push(readDocument(file, top.success, services, isStrict))
     return documents.at(-1)!.problems.forEach(add)
   })
   problems.push(...environment.problems)
@@ -47,12 +50,23 @@ export const load = (
     for (const { message, path } of together)
       problems.push({ path: [TOP_KEY, services[i]!.policyName, ...path], message })
   })
-  return problems.length > 0
-    ? Result.fail(problems)
-    : Result.succeed({ resolved, warnings: documents.flatMap(warningOf) })
+  if (problems.length > 0) return Result.fail(problems)
+  const warnings = [
+    ...documents.flatMap((document) => [...misplaced(document), ...ignored(document), ...unusedDefaults(document, services)]),
+    ...services.flatMap((service, i) => inertSettings(service, resolved[i]!.options))
+  ]
+  return Result.succeed({ resolved, warnings })
 }
 
-const warningOf = ({ misplacedKeys, origin }: Document): ReadonlyArray<string> =>
+/** It bounds the log, however many policies a file has for other services. */
+const MOST_IGNORED = 100
+
+const ignored = ({ origin, passedOver }: Document): ReadonlyArray<string> =>
+  passedOver
+    .slice(0, MOST_IGNORED)
+    .map(({ message, path }) => `${JSON.stringify(origin.file)}: ${show(path.join("."))} is ignored: ${message}`)
+
+const misplaced = ({ misplacedKeys, origin }: Document): ReadonlyArray<string> =>
   misplacedKeys.length === 0
     ? []
     : [

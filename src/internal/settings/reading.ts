@@ -18,6 +18,8 @@ export interface Reading {
 export interface Declaration {
   readonly policyName: string
   readonly options: Options
+  /** Its bulkhead has a queue unless `maxQueue` says otherwise. */
+  readonly "~queuesByDefault"?: boolean
   /** Finds what is wrong with options that any other kind of policy would take. */
   readonly "~check"?: ((options: Options) => ReadonlyArray<Problem>) | undefined
 }

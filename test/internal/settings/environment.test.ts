@@ -4,7 +4,7 @@ import { Bulkhead, InvalidOptions, type Policy, TimeLimiter } from "../../../src
 import { ownersBeside } from "../../../src/internal/settings/variables.ts"
 import { logsOf } from "../../support.ts"
 import { Payments } from "./services.ts"
-import { configOf, environment, fromText, refusal } from "./support.ts"
+import { checked, configOf, environment, fromText, linesOf, refusal } from "./support.ts"
 
 type Env = Record<string, string>
 type Service<Self> = Policy.AnyService<Self> & { readonly layerConfig: Layer.Layer<Self, InvalidOptions> }
@@ -68,11 +68,11 @@ describe("layerConfig", () => {
     })
   )
 
-  it.effect("refuses a section that the code does not declare", () =>
+  it.effect("warns of a section that the code does not declare", () =>
     Effect.gen(function* () {
       class Mail extends TimeLimiter.Service<Mail>()("mail", "1 second") {}
-      expect(yield* refusal(layer(Mail, { RESILIENCE_MAIL_RETRY_MAX_ATTEMPTS: "2" }))).toEqual([
-        expect.stringMatching(/^RESILIENCE_MAIL_RETRY_MAX_ATTEMPTS: the code does not declare this section/)
+      expect(yield* logsOf(Layer.build(layer(Mail, { RESILIENCE_MAIL_RETRY_MAX_ATTEMPTS: "2" })))).toEqual([
+        expect.stringMatching(/^Warn: RESILIENCE_MAIL_RETRY_MAX_ATTEMPTS is ignored: the code does not declare this section/)
       ])
     })
   )
@@ -140,13 +140,13 @@ describe("names", () => {
   )
 
   it.effect.each(["RESILIENCE_PAYMNT_TIMEOUT", `${P}EU_TIMEOUT`])(
-    "takes %s for an unknown policy's: a warning from layerConfig, an error from Settings",
+    "takes %s for an unknown policy's: a warning from layerConfig, an error from Settings.check",
     (variable) =>
       Effect.gen(function* () {
         expect(yield* logsOf(read(Payments, { [variable]: "3s" }))).toEqual([
           `Warn: ${variable} is ignored: it names no option of any declared policy`
         ])
-        expect(yield* refusal(fromText([Payments], "resilience:", { [variable]: "3s" }))).toEqual([
+        expect(linesOf(yield* Effect.flip(checked([Payments], "resilience:", { [variable]: "3s" })))).toEqual([
           `${variable}: unknown policy; the prefixes are ${P}`
         ])
       })

@@ -4,12 +4,12 @@ import { Duration, Effect, Schedule } from "effect"
 import { Bulkhead, Retry, TimeLimiter } from "../../../src/index.ts"
 import { logsOf } from "../../support.ts"
 import { Inventory, Payments } from "./services.ts"
-import { configOf, fixture, fromText, refusal } from "./support.ts"
+import { checked, configOf, fixture, fromText, linesOf, refusal } from "./support.ts"
 
 const both = [Payments, Inventory] as const
 const payments = (yaml: string) => `resilience:\n  payment-service:\n    ${yaml}\n`
 const read = (yaml: string) => Effect.provide(configOf(Payments), fromText(both, payments(yaml)))
-const refused = (text: string) => refusal(fromText(both, text))
+const refused = (text: string) => Effect.map(Effect.flip(checked(both, text)), linesOf)
 
 const { millis } = Duration
 

@@ -40,6 +40,10 @@ export const fromText = <const S extends ReadonlyArray<Settings.Service>>(
   env: Record<string, string> = {}
 ) => Layer.provide(Settings.layer(services, { file: "settings.yaml" }), [fakeFile(text).layer, environment(env)])
 
+/** `Settings.check`, which gives the warnings. */
+export const checked = (services: ReadonlyArray<Settings.Service>, text: string, env: Record<string, string> = {}) =>
+  Effect.provide(Settings.check(services, { file: "settings.yaml" }), [fakeFile(text).layer, environment(env)])
+
 /** The lines of the error with which a layer fails. */
 export const refusal = <A, E extends { readonly message: string }>(layer: Layer.Layer<A, E>) =>
   Layer.build(layer).pipe(Effect.scoped, Effect.flip, Effect.map(linesOf))
