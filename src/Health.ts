@@ -5,6 +5,7 @@
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { closingServer } from "./internal/health/draining.ts"
@@ -134,17 +135,19 @@ export const report: Effect.Effect<Report, never, Health> = Health.use((health) 
 
 /**
  * At shutdown, reports unready and keeps the server open for `duration` (5 s by default), so that load balancers
- * stop sending before it stops listening. Meanwhile every response closes its connection. Apply it to the layer that
- * serves, and provide the `HttpServer` after it.
+ * stop sending before it stops listening. Meanwhile every response closes its connection, and at the end event streams
+ * that answer a GET are cut. Apply it to the layer that serves, and provide the `HttpServer` after it.
  */
 export const withDraining =
   (duration?: Duration.Input) =>
-  <A, E, R>(server: Layer.Layer<A, E, R>): Layer.Layer<A, E, R | Health> => {
-    const drainFirst = Health.use(({ drain }) => {
-      const wait = Effect.sleep(drainMillis(duration))
-      return Effect.addFinalizer(() => Effect.andThen(drain, wait))
+  <A, E, R>(server: Layer.Layer<A, E, R>): Layer.Layer<A, E, R | Health> =>
+    Layer.suspend(() => {
+      const drained = Latch.makeUnsafe()
+      const drainFirst = Health.use(({ drain }) => {
+        const wait = Effect.sleep(drainMillis(duration))
+        return Effect.addFinalizer(() => Effect.all([drain, wait, drained.open]))
+      })
+      const closing = Layer.effectContext(Health.use((health) => closingServer(health, drained.await)))
+      // Built after the server, so closed before it.
+      return Layer.provideMerge(Layer.effectDiscard(drainFirst), Layer.provide(server, closing))
     })
-    const closing = Layer.provide(server, Layer.effectContext(Health.use(closingServer)))
-    // Built after the server, so closed before it.
-    return Layer.provideMerge(Layer.effectDiscard(drainFirst), closing)
-  }

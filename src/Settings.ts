@@ -129,7 +129,11 @@ export const check = (
   })
 
 /** Gives the two steps of a load: reading the files, and finding each service's options in what was read. */
-const prepare = Effect.fnUntraced(function* (caller: "Settings.check" | "Settings.layer", services: ReadonlyArray<Service>, options: Options) {
+const prepare = Effect.fnUntraced(function* (
+  caller: "Settings.check" | "Settings.layer",
+  services: ReadonlyArray<Service>,
+  options: Options
+) {
   const { file: given, watch } = decodeOrThrow(caller, OptionsSchema, options)
   const files = [given].flat()
   const file = files.join(", ")

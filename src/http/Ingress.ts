@@ -20,6 +20,7 @@ import type { Any, Policy, Section, ServiceClass } from "../Policy.ts"
 import type { Level } from "../Priority.ts"
 import type * as Tenant from "../Tenant.ts"
 import { EffectVisit } from "./internal/server/EffectVisit.ts"
+import { admitHandshake } from "./internal/server/Handshake.ts"
 import { Entrance } from "./internal/server/Entrance.ts"
 import { EntranceSchema } from "./internal/server/options.ts"
 import { describeError, problems } from "./internal/server/problem.ts"
@@ -70,7 +71,16 @@ const makeGuard = (options: unknown): Effect.Effect<Guard> =>
   Effect.map(
     Effect.suspend(() => Entrance.make(decodeOrThrow("Ingress", EntranceSchema, options))),
     (entrance) => (handler) =>
-      Effect.withFiber((fiber) => entrance.admit(new EffectVisit(handler, fiber.context), fiber)) as never
+      Effect.withFiber((fiber) => {
+        const visit = new EffectVisit(handler, fiber.context)
+        if (visit.headers.upgrade === undefined) return entrance.admit(visit, fiber)
+        const whole = admitHandshake(
+          handler,
+          (part) => entrance.admit(new EffectVisit(part, fiber.context), fiber),
+          fiber.context
+        )
+        return Effect.catchCause(whole, (cause) => entrance.answer(visit, cause, "dependency"))
+      }) as never
   )
 
 const routeMiddleware = HttpRouter.middleware<{ handles: Unavailable }>()

@@ -4,11 +4,14 @@
  */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import { flow } from "effect/Function"
+import * as HttpBody from "effect/http/HttpBody"
 import * as HttpEffect from "effect/http/HttpEffect"
 import * as HttpServer from "effect/http/HttpServer"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
 import type { Monitor } from "../../Health.ts"
 import { fieldOf } from "../model/verdict/causes.ts"
 import { isDraining } from "./monitor.ts"
@@ -35,11 +38,26 @@ export const closingConnections = (monitor: Monitor): Middleware => {
 
 const currentServer = Effect.map(Effect.serviceOption(HttpServer.HttpServer), Option.getOrUndefined)
 
-/** The server in the context, if there is one, with that middleware around whatever it serves. */
-export const closingServer = (monitor: Monitor): Effect.Effect<Context.Context<never>> =>
+/**
+ * A subscription has no end to wait for, and an `EventSource` connects again by itself. It is cut and not ended, so that no
+ * client takes what it has for the whole.
+ */
+const cuttingSubscriptions = (drained: Effect.Effect<void>): Middleware => {
+  const cut: HttpEffect.PreResponseHandler = ({ method }, response) => {
+    const { body, headers } = response
+    const isSubscription = method === "GET" && headers["content-type"]?.startsWith("text/event-stream")
+    if (body._tag !== "Stream" || !isSubscription) return Effect.succeed(response)
+    const events = Stream.interruptWhen(body.stream, Effect.andThen(drained, Effect.interrupt))
+    return Effect.succeed(HttpServerResponse.setBody(response, HttpBody.stream(events, headers["content-type"])))
+  }
+  return (app) => HttpEffect.withPreResponseHandler(app, cut)
+}
+
+/** The server in the context, if there is one, with both of those around whatever it serves. */
+export const closingServer = (monitor: Monitor, drained: Effect.Effect<void>): Effect.Effect<Context.Context<never>> =>
   Effect.map(currentServer, (server) => {
     if (server === undefined) return Context.empty()
-    const middleware = closingConnections(monitor)
+    const middleware: Middleware = flow(closingConnections(monitor), cuttingSubscriptions(drained))
     const closing = HttpServer.make({
       address: server.address,
       serve: (app, own) => server.serve(middleware(app), own!)

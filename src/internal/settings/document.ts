@@ -41,7 +41,12 @@ export const topOf = (documents: ReadonlyArray<unknown>): Result.Result<Group, s
   return Result.fail(`${fault}; policies go under "${TOP_KEY}:", or write "${TOP_KEY}: {}" for none`)
 }
 
-export const readDocument = (file: string, top: Group, services: ReadonlyArray<Declaration>, isStrict: boolean): Document => {
+export const readDocument = (
+  file: string,
+  top: Group,
+  services: ReadonlyArray<Declaration>,
+  isStrict: boolean
+): Document => {
   const problems: Array<Problem> = []
   const refuse = (path: Path, message: string): undefined => void problems.push({ path, message })
   const passedOver: Array<Problem> = []
@@ -95,7 +100,10 @@ export const readDocument = (file: string, top: Group, services: ReadonlyArray<D
       const group = read([])
       if (group !== undefined) for (const policy of names) defaults.set(policy, group)
     } else {
-      const isSlip = !isMapping(written ?? new Mapping()) || isSection(name) || [...names, DEFAULTS].some((other) => isNearMiss(name, other))
+      const isSlip =
+        !isMapping(written ?? new Mapping()) ||
+        isSection(name) ||
+        [...names, DEFAULTS].some((other) => isNearMiss(name, other))
       const report = isSlip ? refuse : passOver
       report(path, `unknown policy; ${known}`)
     }

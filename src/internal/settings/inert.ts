@@ -10,7 +10,9 @@ export const unusedDefaults = ({ defaults, origin }: Document, services: Readonl
   const [group = {}] = defaults.overrides.values()
   return sectionsOf(group)
     .filter((section) => services.every(({ options }) => options[section] === undefined))
-    .map((section) => `${JSON.stringify(origin.file)}: defaults.${section} has no effect, since no policy has that section`)
+    .map(
+      (section) => `${JSON.stringify(origin.file)}: defaults.${section} has no effect, since no policy has that section`
+    )
 }
 
 /** Code may have its reasons for these, such as priorities, or a number that a file is to raise. */
@@ -23,7 +25,9 @@ export const inertSettings = (service: Declaration, options: Options): Array<str
     ["bulkhead.maxWait", !hasQueue, "maxQueue is 0, so calls of equal priority and standing never wait"],
     ["circuitBreaker.minimumCalls", (breaker?.minimumCalls ?? 0) > windowCalls, "it is cut to window.calls"],
     ["retry.maxRetryAfter", retry?.maxAttempts === 1, "maxAttempts is 1"],
-    ...["base", "factor", "max"].map((key) => [`retry.backoff.${key}`, retry?.maxAttempts === 1, "maxAttempts is 1"] as const)
+    ...["base", "factor", "max"].map(
+      (key) => [`retry.backoff.${key}`, retry?.maxAttempts === 1, "maxAttempts is 1"] as const
+    )
   ]
   return rules
     .filter(([option, isInert]) => isInert && ["file", "environment"].includes(originOf(option).source))

@@ -52,7 +52,11 @@ export const load = (
   })
   if (problems.length > 0) return Result.fail(problems)
   const warnings = [
-    ...documents.flatMap((document) => [...misplaced(document), ...ignored(document), ...unusedDefaults(document, services)]),
+    ...documents.flatMap((document) => [
+      ...misplaced(document),
+      ...ignored(document),
+      ...unusedDefaults(document, services)
+    ]),
     ...services.flatMap((service, i) => inertSettings(service, resolved[i]!.options))
   ]
   return Result.succeed({ resolved, warnings })

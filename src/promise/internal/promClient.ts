@@ -50,8 +50,7 @@ export const addMetricsTo = (registry: Registry, context: Context.Context<never>
 }
 
 const samplesOf = (metric: Metric.Metric.Snapshot): ReadonlyArray<Sample> => {
-  // `unit` is for OTLP.
-  const { unit: _, ...labels } = metric.attributes ?? {}
+  const labels = { ...metric.attributes }
   if (metric.type === "Counter") return [{ labels, value: Number(metric.state.count) }]
   if (metric.type === "Gauge") return [{ labels, value: Number(metric.state.value) }]
   if (metric.type !== "Histogram") return []

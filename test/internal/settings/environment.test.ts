@@ -72,7 +72,9 @@ describe("layerConfig", () => {
     Effect.gen(function* () {
       class Mail extends TimeLimiter.Service<Mail>()("mail", "1 second") {}
       expect(yield* logsOf(Layer.build(layer(Mail, { RESILIENCE_MAIL_RETRY_MAX_ATTEMPTS: "2" })))).toEqual([
-        expect.stringMatching(/^Warn: RESILIENCE_MAIL_RETRY_MAX_ATTEMPTS is ignored: the code does not declare this section/)
+        expect.stringMatching(
+          /^Warn: RESILIENCE_MAIL_RETRY_MAX_ATTEMPTS is ignored: the code does not declare this section/
+        )
       ])
     })
   )

@@ -197,7 +197,9 @@ describe("Settings.check", () => {
       expect(yield* check(text)).toEqual([warning])
       expect(yield* logsOf(Effect.provide(Mail, fromText(services, text)))).toEqual([`Warn: ${warning}`])
       expect(
-        yield* check("resilience: { db: { timeout: Infinity, bulkhead: { maxQueue: 1 } } }", { RESILIENCE_DB_BULKHEAD_MAX_WAIT: "100m" })
+        yield* check("resilience: { db: { timeout: Infinity, bulkhead: { maxQueue: 1 } } }", {
+          RESILIENCE_DB_BULKHEAD_MAX_WAIT: "100m"
+        })
       ).toEqual([expect.stringMatching(/bulkhead.maxWait is 1h 40m in the environment/)])
       expect(yield* logsOf(TimeLimiter.make("batch", "8 hours"))).toEqual([])
     })

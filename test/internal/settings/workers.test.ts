@@ -55,8 +55,8 @@ it.effect("a reload that is past the cap is refused, and the size stays", () => 
 
 it.live("a file cannot give a pool a section that its code lacks", () =>
   Effect.gen(function* () {
-    expect(yield* logsOf(Layer.build(layerFor(fakeFile("resilience: { pool: { timeout: 1s, bulkhead: { maxWait: 5s } } }"))))).toEqual([
-      expect.stringMatching(/"resilience.pool.timeout" is ignored: the code does not declare this section/)
-    ])
+    expect(
+      yield* logsOf(Layer.build(layerFor(fakeFile("resilience: { pool: { timeout: 1s, bulkhead: { maxWait: 5s } } }"))))
+    ).toEqual([expect.stringMatching(/"resilience.pool.timeout" is ignored: the code does not declare this section/)])
   })
 )

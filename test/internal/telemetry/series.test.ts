@@ -188,7 +188,7 @@ describe("both exporters", () => {
   it.effect("give the histogram that Effect's own would for the same durations", () =>
     Effect.gen(function* () {
       yield* traffic
-      const attributes = { policy: "own", sections: "bulkhead", unit: "seconds" }
+      const attributes = { policy: "own", sections: "bulkhead" }
       const own = Metric.histogram("resilience_attempt_duration_seconds", { boundaries: BOUNDS, attributes })
       for (const millis of MILLIS) yield* Metric.update(own, millis / 1000)
 

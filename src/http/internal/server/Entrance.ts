@@ -128,7 +128,7 @@ export class Entrance {
   }
 
   /** Turns the toolkit's errors into responses. A defect beside the error is left for the server to report. */
-  private answer<A>(visit: Visit<unknown, A>, cause: Cause.Cause<unknown>, origin: Origin): Answer<A> {
+  answer<A>(visit: Visit<unknown, A>, cause: Cause.Cause<unknown>, origin: Origin): Answer<A> {
     const error = cause.reasons.find(Cause.isFailReason)?.error
     if (!isUnavailable(error) || Cause.hasDies(cause)) return Effect.failCause(cause)
     const response = describeError(error, origin, this.config.revealDetails)

@@ -103,9 +103,9 @@ export class Family {
     })
   }
 
-  /** OTLP takes its unit from the `unit` attribute, which the Prometheus exporter leaves out. */
+  /** OTLP takes its unit from the attribute `unit`. If that were enumerable, it would be exported as a label too. */
   private addHistograms(): Entries {
-    const labels = { ...this.labels, unit: "seconds" }
+    const labels = Object.defineProperty({ ...this.labels }, "unit", { value: "seconds" })
     return this.select(HISTOGRAMS).map((definition) =>
       this.add("Histogram", definition, labels, () => this.ledger.histogram(definition.latency))
     )

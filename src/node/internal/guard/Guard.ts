@@ -12,6 +12,11 @@ const CHECK_EVERY = "10 millis"
 
 const BROKEN = { status: 500, headers: {}, body: "" }
 
+/** A response does not show headers that were given only to `writeHead`, so the request's word counts too. */
+const isSubscription = ({ headers, request, response }: NodeVisit): boolean =>
+  request.method === "GET" &&
+  [headers.accept, response.getHeader("content-type")].some((type) => String(type).startsWith("text/event-stream"))
+
 /** Takes a `node:http` server's requests through an `Entrance` to its listener. */
 export class Guard implements Host {
   readonly listener: Host["listener"]
@@ -67,9 +72,7 @@ export class Guard implements Host {
     return Effect.sync(() => (this.isDraining = true)).pipe(
       Effect.andThen(Effect.sleep(millis)),
       // A subscription has no end to wait for, and an `EventSource` connects again by itself.
-      Effect.map(() =>
-        this.cut(({ headers, request }) => request.method === "GET" && headers.accept === "text/event-stream")
-      ),
+      Effect.map(() => this.cut(isSubscription)),
       Effect.andThen(Effect.timeoutOrElse(finished, { duration: LONGEST_FINISH, orElse: () => giveUp }))
     )
   }
