@@ -1,4 +1,15 @@
-# A service that uses HealthRoutes.layer() and Health.withDraining("10 seconds"). Replace the image with yours.
+# The service in docs/operating.md. Replace the image with yours, and make the live page's token first:
+#   kubectl create secret generic checkout --from-literal=page-token="$(openssl rand -hex 16)"
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: checkout
+data:
+  resilience.yaml: |
+    resilience:
+      payments:
+        timeout: 3s
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -12,18 +23,43 @@ spec:
     metadata:
       labels:
         app: checkout
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9000"
+        prometheus.io/path: /metrics
     spec:
       # Draining (10 s) plus the HTTP server's wait for running requests (20 s), with some to spare.
       terminationGracePeriodSeconds: 35
+      volumes:
+        - name: settings
+          configMap:
+            name: checkout
       containers:
         - name: checkout
           image: example.com/checkout:1.0.0
           ports:
             - name: http
               containerPort: 3000
+            # Metrics, /healthz and the live page. The Service leaves it out: use `kubectl port-forward POD 9000`.
+            - name: internal
+              containerPort: 9000
+          # The whole folder, since Kubernetes never updates a file that is mounted with subPath.
+          volumeMounts:
+            - name: settings
+              mountPath: /etc/checkout
+              readOnly: true
           env:
             - name: PORT
               value: "3000"
+            - name: INTERNAL_PORT
+              value: "9000"
+            - name: SETTINGS_FILE
+              value: /etc/checkout/resilience.yaml
+            - name: PAGE_TOKEN
+              valueFrom:
+                secretKeyRef:
+                  name: checkout
+                  key: page-token
             # Below the memory limit, which also has to hold buffers and sockets. Worker processes do not inherit it.
             - name: NODE_OPTIONS
               value: --max-old-space-size=384

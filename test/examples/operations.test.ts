@@ -9,7 +9,7 @@ import { createServer } from "node:http"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest"
-import { parse } from "yaml"
+import { parseAllDocuments } from "yaml"
 import { Fallback, KeyedPolicy, Policy, Settings } from "../../src/index.ts"
 import { everySection } from "../internal/telemetry/support.ts"
 import { environment, fakeFile } from "../internal/settings/support.ts"
@@ -73,13 +73,28 @@ describe("every metric", () => {
   })
 })
 
-it("each alert links to its entry in the runbook", () => {
-  const alerts: Array<{ alert: string; annotations: object }> = parse(read("alerts.yaml")).groups[0].rules
-  const entries = read("../../docs/runbook.md").match(/(?<=^## ).*/gm)!
-  expect(entries).toEqual(alerts.map(({ alert }) => alert))
-  expect(alerts).toMatchObject(
-    entries.map((name) => ({ annotations: { runbook_url: `docs/runbook.md#${name.toLowerCase()}` } }))
-  )
+it("each alert, and each finding that can raise one, has an entry in the runbook", () => {
+  const entries = read("../../docs/operating.md").match(/(?<=^### ).*/gm)!.map((entry) => entry.toLowerCase())
+  const links = read("alerts.yaml").match(/(?<=runbook_url: docs\/operating.md#).*/g)!
+  const reasons = scraped.match(/(?<=^resilience_finding_severity.*reason=")\w+/gm)!.filter((each) => each !== "wouldAct")
+  expect(new Set(entries)).toEqual(new Set([...links, ...reasons, "requestsShed"].map((each) => each.toLowerCase())))
+})
+
+it("kubernetes.yaml gives the guide's service its variables, its ports, its file and the time to drain", () => {
+  const guide = read("../../docs/operating.md")
+  const [settings, deployment] = parseAllDocuments(read("kubernetes.yaml")).map((document) => document.toJS())
+  const { metadata, spec } = deployment.spec.template
+  const [{ env, ports, readinessProbe, volumeMounts }] = spec.containers
+  const values = Object.fromEntries(env.map(({ name, value, valueFrom }) => [name, value ?? valueFrom]))
+  const variables = guide.match(/(?<=(?:listen|Redacted)\("|process\.env\.)\w+/g)!
+  expect(Object.keys(values)).toEqual(expect.arrayContaining(variables))
+  expect(ports.map(({ containerPort }) => `${containerPort}`)).toEqual([values.PORT, values.INTERNAL_PORT])
+  expect(metadata.annotations["prometheus.io/port"]).toBe(values.INTERNAL_PORT)
+  expect(values.SETTINGS_FILE).toBe(`${volumeMounts[0].mountPath}/resilience.yaml`)
+  expect(guide).toContain(settings.data["resilience.yaml"])
+  const draining = Number(/withDraining\("(\d+) seconds/.exec(guide)![1])
+  expect(draining).toBeGreaterThan(readinessProbe.periodSeconds * readinessProbe.failureThreshold)
+  expect(spec.terminationGracePeriodSeconds).toBeGreaterThan(draining + 20)
 })
 
 describe("promtool", () => {

@@ -4,7 +4,7 @@ import { Duration, Effect, Schedule } from "effect"
 import { Bulkhead, Retry, TimeLimiter } from "../../../src/index.ts"
 import { logsOf } from "../../support.ts"
 import { Inventory, Payments } from "./services.ts"
-import { checked, configOf, fixture, fromText, linesOf, refusal } from "./support.ts"
+import { checked, configOf, fixture, fromText, linesOf } from "./support.ts"
 
 const both = [Payments, Inventory] as const
 const payments = (yaml: string) => `resilience:\n  payment-service:\n    ${yaml}\n`

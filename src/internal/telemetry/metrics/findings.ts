@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import { constVoid } from "effect/Function"
 import * as Metric from "effect/Metric"
+import { workerLabel } from "../cluster.ts"
 import { SEVERITIES } from "../findings.ts"
 import type { Trouble } from "../Symptoms.ts"
 import { labelOf } from "./label.ts"
@@ -38,7 +39,7 @@ export const registerFindings = (
   reasons = OF_POLICIES
 ): (() => void) => {
   const registry = Context.get(context, Metric.MetricRegistry)
-  const labels = { ...Context.get(context, Metric.CurrentMetricAttributes), policy: labelOf(name) }
+  const labels = { ...Context.get(context, Metric.CurrentMetricAttributes), ...workerLabel(), policy: labelOf(name) }
   const id = JSON.stringify(labels, Object.keys(labels).sort())
   const entries = reasons.map((reason) => reason + id)
   const sources = sharers.get(registry.get(entries[0]!) ?? registry) ?? new Set()
