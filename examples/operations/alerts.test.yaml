@@ -4,7 +4,10 @@ evaluation_interval: 15s
 tests:
   - interval: 15s
     input_series:
-      - { series: 'resilience_finding_severity{instance="a",policy="down",reason="circuitOpen"}', values: 3 0 3 3 0 0 3 0 3 0 }
+      - {
+          series: 'resilience_finding_severity{instance="a",policy="down",reason="circuitOpen"}',
+          values: 3 0 3 3 0 0 3 0 3 0
+        }
       - { series: 'resilience_finding_severity{instance="a",policy="blip",reason="callsFailing"}', values: 3 3 3 0x6 }
       - { series: 'resilience_finding_severity{instance="a",policy="ordered",reason="circuitOpen"}', values: 1x9 }
       - { series: 'resilience_finding_severity{instance="a",policy="spared",reason="attemptsFailing"}', values: 2x9 }
@@ -21,7 +24,10 @@ tests:
   - interval: 15s
     input_series:
       - { series: 'resilience_finding_severity{instance="a",policy="flaky",reason="attemptsFailing"}', values: 2x30 }
-      - { series: 'resilience_finding_severity{instance="a",policy="brief",reason="attemptsFailing"}', values: 2x16 0x13 }
+      - {
+          series: 'resilience_finding_severity{instance="a",policy="brief",reason="attemptsFailing"}',
+          values: 2x16 0x13
+        }
       - { series: 'resilience_finding_severity{instance="a",policy="observing",reason="wouldAct"}', values: 1x30 }
     alert_rule_test:
       - { alertname: LastingTrouble, eval_time: 5m45s }

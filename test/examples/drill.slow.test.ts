@@ -62,12 +62,19 @@ const startService = ({ begin, settings, sheds }: Drill) =>
     // The real door goes by the real CPU, and has its own tests.
     let turn = 0
     const door = yield* watchingDoor({ tryEnter: () => !sheds, wait: () => Effect.sync(() => turn++ % 2 === 0) })
-    const app = yield* HttpRouter.toHttpEffect(Routes).pipe(Effect.provideService(CurrentDoor, door), Effect.provide(services))
+    const app = yield* HttpRouter.toHttpEffect(Routes).pipe(
+      Effect.provideService(CurrentDoor, door),
+      Effect.provide(services)
+    )
     const call = yield* Effect.provide(begin, services)
     return (index: number, headers: Drill["headers"] = {}) => {
       route.handler = Effect.as(call(index), HttpServerResponse.empty())
       const request = HttpServerRequest.fromWeb(new Request("http://localhost/charge", { method: "POST", headers }))
-      return app.pipe(Effect.provideService(HttpServerRequest.HttpServerRequest, request), Effect.scoped, Effect.provide(services))
+      return app.pipe(
+        Effect.provideService(HttpServerRequest.HttpServerRequest, request),
+        Effect.scoped,
+        Effect.provide(services)
+      )
     }
   })
 
@@ -76,7 +83,7 @@ const scrapesOf = (drill: Drill) =>
   Effect.gen(function* () {
     const [seconds, { restartsEvery = seconds }] = [480, drill]
     const series = new Map<string, Array<string>>()
-    for (let second = 0; second < seconds; ) {
+    for (let second = 0; second < seconds;) {
       const scope = yield* Scope.make()
       const inProcess = Effect.provideService(Metric.MetricRegistry, new Map())
       const request = yield* inProcess(Scope.provide(startService(drill), scope))
@@ -86,7 +93,9 @@ const scrapesOf = (drill: Drill) =>
           yield* advance(1000 / PER_SECOND)
         }
         if (++second % SCRAPE_EVERY !== 0) continue
-        for (const [, name, value] of (yield* inProcess(PrometheusMetrics.format())).matchAll(/^(\w+\{.*)\} (\S+)$/gm)) {
+        for (const [, name, value] of (yield* inProcess(PrometheusMetrics.format())).matchAll(
+          /^(\w+\{.*)\} (\S+)$/gm
+        )) {
           if (!series.has(name!)) series.set(name!, Array(seconds / SCRAPE_EVERY).fill("_"))
           series.get(name!)![second / SCRAPE_EVERY - 1] = value!
         }
@@ -94,7 +103,10 @@ const scrapesOf = (drill: Drill) =>
       yield* start(Scope.close(scope, Exit.void))
       yield* advance(0)
     }
-    return [...series].map(([name, values]) => ({ series: `${name},instance="${INSTANCE}"}`, values: values.join(" ") }))
+    return [...series].map(([name, values]) => ({
+      series: `${name},instance="${INSTANCE}"}`,
+      values: values.join(" ")
+    }))
   }).pipe(Random.withSeed(1))
 
 const hasPromtool = spawnSync("promtool", ["--version"]).error === undefined || process.env.CI !== undefined
@@ -106,10 +118,14 @@ const alertsOf = (drill: Drill) =>
     const tests = [{ interval: `${SCRAPE_EVERY}s`, input_series, promql_expr_test: [query] }]
     const rule_files = [join(root, "examples/operations/alerts.yaml")]
     writeFileSync(join(folder, "drill.json"), JSON.stringify({ rule_files, evaluation_interval: "15s", tests }))
-    const { status, stderr, stdout } = spawnSync("promtool", ["test", "rules", join(folder, "drill.json")], { encoding: "utf8" })
+    const { status, stderr, stdout } = spawnSync("promtool", ["test", "rules", join(folder, "drill.json")], {
+      encoding: "utf8"
+    })
     const fired = (stdout + stderr).match(/\{alertname=.*?\}/g) ?? []
     expect(status === 0, stdout + stderr).toBe(fired.length === 0)
-    return fired.map((labels) => Object.fromEntries([...labels.matchAll(/(\w+)="(.*?)"/g)].map((pair) => pair.slice(1))))
+    return fired.map((labels) =>
+      Object.fromEntries([...labels.matchAll(/(\w+)="(.*?)"/g)].map((pair) => pair.slice(1)))
+    )
   })
 
 const guarded = { circuitBreaker: {}, timeout: "2 seconds" } as const
@@ -117,11 +133,25 @@ const replicas = (bad: ReadonlyArray<string>) =>
   Effect.map(
     Balancer.make("search", { ...guarded, retry: {} }, { endpoints: ["a", "b", "c"] }),
     (search) => () =>
-      Effect.replicateEffect(search.protect((name) => answer(bad.includes(name) ? 502 : 200), idempotent), 3, { concurrency: 3 })
+      Effect.replicateEffect(
+        search.protect((name) => answer(bad.includes(name) ? 502 : 200), idempotent),
+        3,
+        { concurrency: 3 }
+      )
   )
 
-const critical = (policy: string, reason: string) => ({ alertname: "CallersHurt", severity: "critical", policy, reason })
-const warning = (policy: string, reason: string) => ({ alertname: "LastingTrouble", severity: "warning", policy, reason })
+const critical = (policy: string, reason: string) => ({
+  alertname: "CallersHurt",
+  severity: "critical",
+  policy,
+  reason
+})
+const warning = (policy: string, reason: string) => ({
+  alertname: "LastingTrouble",
+  severity: "warning",
+  policy,
+  reason
+})
 
 const INCIDENTS: Record<string, [Drill, Record<string, string>]> = {
   "a hang": [{ begin: paying(() => Effect.never) }, critical("payments", "callsFailing")],
@@ -130,10 +160,16 @@ const INCIDENTS: Record<string, [Drill, Record<string, string>]> = {
     critical("payments", "callsCutOff")
   ],
   "an outage": [{ begin: paying(() => answer(502)) }, critical("payments", "circuitOpen")],
-  "a partial failure": [{ begin: paying((index) => answer(index % 4 ? 200 : 500)) }, critical("payments", "callsFailing")],
+  "a partial failure": [
+    { begin: paying((index) => answer(index % 4 ? 200 : 500)) },
+    critical("payments", "callsFailing")
+  ],
   "an expired key": [{ begin: paying(() => answer(401)) }, critical("payments", "callsUnauthorized")],
   "a retired API": [{ begin: paying(() => answer(410)) }, warning("payments", "callsRejected")],
-  "a provider's quota": [{ begin: paying((index) => answer(index % 3 ? 200 : 429)) }, critical("payments", "callsFailing")],
+  "a provider's quota": [
+    { begin: paying((index) => answer(index % 3 ? 200 : 429)) },
+    critical("payments", "callsFailing")
+  ],
   "a quota of our own": [
     { begin: Effect.map(Policy.make("mail", { rateLimit: { limit: 1 } }), (mail) => () => mail.protect(answer(200))) },
     critical("mail", "callsRefused")
@@ -147,7 +183,10 @@ const INCIDENTS: Record<string, [Drill, Record<string, string>]> = {
     {
       begin: Effect.map(Policy.make("stock", { ...guarded, retry: {} }), (stock) => (index) => {
         let attempts = 0
-        return stock.protect(Effect.suspend(() => answer(index % 3 === 0 && attempts++ === 0 ? 500 : 200)), idempotent)
+        return stock.protect(
+          Effect.suspend(() => answer(index % 3 === 0 && attempts++ === 0 ? 500 : 200)),
+          idempotent
+        )
       })
     },
     warning("stock", "attemptsFailing")
@@ -156,7 +195,10 @@ const INCIDENTS: Record<string, [Drill, Record<string, string>]> = {
   "every replica down": [{ begin: replicas(["a", "b", "c"]) }, critical("search", "circuitOpen")],
   "one bad key": [
     {
-      begin: Effect.map(KeyedPolicy.make("shops", guarded), (shops) => (index) => shops.protect(`shop-${index % 12}`, answer(index % 12 ? 200 : 401)))
+      begin: Effect.map(
+        KeyedPolicy.make("shops", guarded),
+        (shops) => (index) => shops.protect(`shop-${index % 12}`, answer(index % 12 ? 200 : 401))
+      )
     },
     critical("shops", "callsUnauthorized")
   ],

@@ -74,9 +74,13 @@ describe("every metric", () => {
 })
 
 it("each alert, and each finding that can raise one, has an entry in the runbook", () => {
-  const entries = read("../../docs/operating.md").match(/(?<=^### ).*/gm)!.map((entry) => entry.toLowerCase())
+  const entries = read("../../docs/operating.md")
+    .match(/(?<=^### ).*/gm)!
+    .map((entry) => entry.toLowerCase())
   const links = read("alerts.yaml").match(/(?<=runbook_url: docs\/operating.md#).*/g)!
-  const reasons = scraped.match(/(?<=^resilience_finding_severity.*reason=")\w+/gm)!.filter((each) => each !== "wouldAct")
+  const reasons = scraped
+    .match(/(?<=^resilience_finding_severity.*reason=")\w+/gm)!
+    .filter((each) => each !== "wouldAct")
   expect(new Set(entries)).toEqual(new Set([...links, ...reasons, "requestsShed"].map((each) => each.toLowerCase())))
 })
 
