@@ -1,6 +1,6 @@
 /** A policy, as code that is written with promises uses it. */
 import type * as Effect from "effect/Effect"
-import type { Balancer } from "../Balancer.ts"
+import type { Balancer, EndpointSnapshot } from "../Balancer.ts"
 import type { Identity } from "../http/Ingress.ts"
 import type { AdapterOptions } from "../http/ResilientClient.ts"
 import type { KeyedPolicy } from "../KeyedPolicy.ts"
@@ -93,12 +93,19 @@ export interface Controls<P extends Policy.Any> {
   readonly circuit: EachPromised<MemberOf<P, "circuit">>
 }
 
+/** What a policy has that is made of keys or of endpoints. */
+export interface Members<Snapshot> {
+  /** The state of one of them, if it has any. */
+  readonly snapshotOf: (name: string) => Snapshot | undefined
+}
+
 /** The face of a policy, a keyed policy or a balancer. */
 export type Runner<P extends Policy.Any> = Controls<P> &
   (P extends Policy.Policy<infer S>
     ? Methods<S>
     : P extends KeyedPolicy<infer S>
-      ? Methods<S, [key: string]>
+      ? Methods<S, [key: string]> & Members<Policy.Snapshot<S>>
       : P extends Balancer<infer S, infer Value>
-        ? Methods<S, [], [endpoint: Value]> & { readonly setEndpoints: Promised<P["setEndpoints"]> }
+        ? Methods<S, [], [endpoint: Value]> &
+            Members<EndpointSnapshot<S>> & { readonly setEndpoints: Promised<P["setEndpoints"]> }
         : unknown)

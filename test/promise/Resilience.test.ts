@@ -97,6 +97,13 @@ describe("run", () => {
     const { one } = (await make({ one: { timeout: 5 } })).policies
     await expect(one.run(Promise.resolve() as never)).rejects.toThrow("expected a function")
     await expect(one.run(() => 1, { priority: "urgent" as never })).rejects.toThrow("expected one of low")
+    const work = vi.fn()
+    await expect(one.run(work, { fallback: "stale" as never })).rejects.toThrow(
+      'a function as the fallback, got "stale"'
+    )
+    await expect(one.run(work, { signal: new AbortController() as never })).rejects.toThrow("expected an AbortSignal")
+    expect(work).not.toHaveBeenCalled()
+    await expect(one.stream(() => [1] as never).next()).rejects.toThrow("expected the work to give an async iterable")
   })
 })
 
@@ -156,6 +163,7 @@ it("takes keyed policies and balancers", async () => {
   await keys.circuit.forceOpen("a")
   expect(await failureOf(keys.run("a", () => 1))).toMatchObject({ _tag: "CircuitOpen" })
   expect(await keys.run("b", () => 1)).toBe(1)
+  expect([keys.snapshotOf("a")?.circuitBreaker.forced, keys.snapshotOf("c")]).toEqual([true, undefined])
   await regions.setEndpoints(["west"])
   expect(await regions.run((region, signal) => [region, signal.aborted])).toEqual(["west", false])
   async function* echo(value: unknown) {
@@ -185,6 +193,13 @@ it("takes orders, and tells of them in events, health and the log", async () => 
   await expect(one.reconfigure({ timeout: -1 })).rejects.toMatchObject({ _tag: "InvalidOptions" })
   await resilience.close()
   expect((await resilience.health()).status).toBe("unready")
+})
+
+it("keeps no process alive", async () => {
+  const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === "Timeout").length
+  const before = timers()
+  await make({ one: { bulkhead: { maxConcurrent: 1 } } })
+  expect(timers()).toBeLessThanOrEqual(before)
 })
 
 it("runs health checks", async () => {

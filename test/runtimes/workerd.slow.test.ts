@@ -187,3 +187,9 @@ it("a request that is alive keeps its slot for longer than a lost one would", as
   await backend.answer("holder")
   expect(await holder).toBe("holder")
 })
+
+it("runs the face for promises", async (context) => {
+  const { get } = await startWorker(context, { bulkhead: { maxConcurrent: 5 }, timeout: LIMIT }, "promiseWorker.ts")
+  const answers = [await get("/run/ok"), await get("/fetch/ok"), await get("/run/hang"), await get("/health")]
+  expect(answers).toEqual(["ok", "ok", "Timeout", "ready"])
+})

@@ -48,14 +48,14 @@ const configuration = (backendPort: number) => `
     ]
   );`
 
-/** Serves `worker.ts` with this policy until the test ends. All that it fetches goes to a backend on loopback. */
-export const startWorker = async (context: TestContext, options: Policy.Options) => {
+/** Serves the worker with this policy until the test ends. All that it fetches goes to a backend on loopback. */
+export const startWorker = async (context: TestContext, options: Policy.Options, file = "worker.ts") => {
   const backend = await startBackend(context)
   const folder = mkdtempSync(join(tmpdir(), "workerd-"))
   context.onTestFinished(() => rmSync(folder, { recursive: true }))
   writeFileSync(join(folder, "config.capnp"), configuration(backend.port))
   await build({
-    entryPoints: [join(import.meta.dirname, "worker.ts")],
+    entryPoints: [join(import.meta.dirname, file)],
     outfile: join(folder, "worker.js"),
     bundle: true,
     format: "esm",

@@ -6,6 +6,7 @@ import type { Finding, Monitor, Options, Report } from "../../Health.ts"
 import type { Any, Snapshot, Source } from "../../Policy.ts"
 import { resolve } from "../model/source.ts"
 import { coreOf } from "../policy/handle.ts"
+import { sleepInBackground } from "../time/sources.ts"
 import { boundedCheck } from "./check.ts"
 import { findingsOf, isOpenHere, overCeiling, statusOf, unready } from "./findings.ts"
 import { decodeOptions } from "./options.ts"
@@ -105,7 +106,7 @@ const watchSaturation = Effect.fnUntraced(function* (
   const readAll = Effect.forEach(watched, ([policy, saturation]) =>
     Effect.map(policy.snapshot, (snapshot) => saturation.read(snapshot))
   )
-  const readForEver = Effect.forever(Effect.andThen(readAll, Effect.sleep(period / READINGS)))
+  const readForEver = Effect.forever(Effect.andThen(readAll, sleepInBackground(period / READINGS)))
   if (watched.size > 0) yield* Effect.forkScoped(readForEver, { startImmediately: true })
   return (policy: Any): boolean => watched.get(policy)?.sustained === true
 })

@@ -1,5 +1,5 @@
 /** Where a timer gets the time and its wake-ups from. */
-import type * as Clock from "effect/Clock"
+import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -34,6 +34,14 @@ export const inBackground = (millis: number, run: () => void): Cancel => {
   handle.unref?.()
   return () => clearRealTimeout(handle)
 }
+
+/** For a watcher's loop: in real time it keeps no process alive, so a script that has done its work can end. */
+export const sleepInBackground = (millis: number): Effect.Effect<void> =>
+  Effect.clockWith((clock) =>
+    clock === Clock.Clock.defaultValue() && timersLast()
+      ? Effect.callback((resume) => Effect.sync(inBackground(millis, () => resume(Effect.void))))
+      : clock.sleep(Duration.millis(millis))
+  )
 
 /** Goes through an Effect `Clock`, such as a test's or the simulator's. */
 export const clockSource = (clock: Clock.Clock, scheduler: Scheduler.Scheduler): TimeSource => {

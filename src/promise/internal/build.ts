@@ -63,6 +63,8 @@ const OptionsSchema = Schema.Struct({
 })
 
 export const build = Effect.fnUntraced(function* (entries: Readonly<Record<string, Entry>>, options: Options) {
+  if (!Predicate.isObject(entries))
+    throw new TypeError(`Resilience.make: expected policies by name, got ${show(entries)}`)
   decodeOrThrow("Resilience", OptionsSchema, options)
   const scope = Scope.makeUnsafe()
   const around = Layer.merge(options.provide ?? Layer.empty, options.log ? loggingTo(options.log) : Layer.empty)

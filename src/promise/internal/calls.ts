@@ -7,13 +7,27 @@ import * as Pull from "effect/Pull"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { withIdentity } from "../../http/internal/server/caller.ts"
-import { countFallback, failureOf, isTroubleOrUnknown, listeningTo } from "../../internal/kit.ts"
+import { countFallback, failureOf, isTroubleOrUnknown, listeningTo, show } from "../../internal/kit.ts"
 import type { Classify } from "../../Options.ts"
 import * as Priority from "../../Priority.ts"
 import type { CallOptions, ForPromises, RunOptions } from "../Runner.ts"
 import { toPromise } from "./ambient.ts"
 
 type Work<A = unknown> = Effect.Effect<A, unknown>
+
+/** Found before the work starts. A bad fallback would otherwise show only in an outage. */
+export const mistakeIn = (method: string, work: unknown, call: RunOptions<unknown, unknown>): TypeError | undefined => {
+  const { fallback, signal } = call
+  if (typeof work !== "function") return expected(method, "a function that starts the work", work)
+  if (fallback !== undefined && typeof fallback !== "function")
+    return expected(method, "a function as the fallback", fallback)
+  if (signal && typeof signal.addEventListener !== "function")
+    return expected(method, "an AbortSignal as the signal", signal)
+  return undefined
+}
+
+const expected = (method: string, what: string, got: unknown): TypeError =>
+  new TypeError(`${method}: expected ${what}, got ${show(got)}`)
 
 export const forEffects = <O extends ForPromises<object> | undefined>(options: O): O & { classify?: Classify } => {
   const classify = options?.classify
@@ -50,12 +64,17 @@ export const withFallback = (work: Work, name: string, { fallback }: RunOptions<
 
 export type Open = (signal: AbortSignal) => AsyncIterable<unknown> | PromiseLike<AsyncIterable<unknown>>
 
+const iteratorOf = (elements: AsyncIterable<unknown>): AsyncIterator<unknown> => {
+  if (typeof elements?.[Symbol.asyncIterator] === "function") return elements[Symbol.asyncIterator]()
+  throw expected("stream", "the work to give an async iterable", elements)
+}
+
 /** An iterator's `return` waits for a `next` that is under way, so the signal comes first. */
 export const streamOf = (open: Open): Stream.Stream<unknown, unknown> =>
   Stream.unwrap(
     Effect.gen(function* () {
       const controller = new AbortController()
-      const opened = (async () => (await open(controller.signal))[Symbol.asyncIterator]())()
+      const opened = (async () => iteratorOf(await open(controller.signal)))()
       let isDone = false
       const close = async (): Promise<void> => {
         if (isDone) return

@@ -2,6 +2,7 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
+import * as Option from "effect/Option"
 import * as Record from "effect/Record"
 import * as Stream from "effect/Stream"
 import { protectFetch } from "../../http/internal/client/fetch/fetch.ts"
@@ -10,22 +11,24 @@ import { type FullBalancedRunner, runnerFor, stateOf, untyped, untypedBalancer }
 import type { Any } from "../../Policy.ts"
 import type { CallOptions, RunOptions } from "../Runner.ts"
 import { start, toPromise } from "./ambient.ts"
-import { asCaller, forEffects, iterate, type Open, streamOf, withFallback } from "./calls.ts"
+import { asCaller, forEffects, iterate, mistakeIn, type Open, streamOf, withFallback } from "./calls.ts"
 
 type Services = Context.Context<never>
 type Work = (...given: Array<never>) => never
+type Elements = Stream.Stream<unknown, unknown>
 type Call = RunOptions<unknown, unknown>
 type Control = Effect.Effect<unknown> | ((...args: Array<unknown>) => Effect.Effect<unknown>)
 type Controlled = Any & {
   readonly reconfigure: Control
   readonly setEndpoints?: Control
+  readonly snapshotOf?: (key: string) => Effect.Effect<Option.Option<unknown>>
   readonly circuit?: Record<string, Control>
 }
 
 const NO_OPTIONS: Call = {}
 
 export const faceOf = (policy: Any, context: Services): object => {
-  const { circuit, name, reconfigure, setEndpoints } = policy as Controlled
+  const { circuit, name, reconfigure, setEndpoints, snapshotOf } = policy as Controlled
   // An operator's order is no part of the request that brought it.
   const promised =
     (control: Control) =>
@@ -59,34 +62,41 @@ export const faceOf = (policy: Any, context: Services): object => {
     },
     reconfigure: (overrides: object) => promised(reconfigure)(forEffects(overrides)),
     circuit: circuit && Record.map(circuit, promised),
+    ...(snapshotOf && {
+      snapshotOf: (key: string) => Option.getOrUndefined(Effect.runSyncWith(context)(snapshotOf(key)))
+    }),
     ...(setEndpoints && { setEndpoints: promised(setEndpoints) })
   }
 }
 
 const methodsOf = (policy: Any, context: Services): object => {
-  const run = (runner: Pick<FullBalancedRunner, "tryPromise">, work: Work, call = NO_OPTIONS): Promise<unknown> => {
-    if (typeof work !== "function")
-      return Promise.reject(new TypeError("run: expected a function that starts the work"))
+  const run = (runner: Pick<FullBalancedRunner, "tryPromise">, work: Work, given?: Call): Promise<unknown> => {
+    const call = given ?? NO_OPTIONS
+    const mistake = mistakeIn("run", work, call)
+    if (mistake !== undefined) return Promise.reject(mistake)
     const attempts = runner.tryPromise({ try: work as never, catch: identity }, forEffects(call))
     return toPromise(withFallback(asCaller(attempts, call), policy.name, call), context, call.signal)
+  }
+  const stream = (protect: (open: Open, options: object) => Elements, open: Open, given?: CallOptions) => {
+    const call = given ?? NO_OPTIONS
+    const mistake = mistakeIn("stream", open, call)
+    if (mistake !== undefined) throw mistake
+    return iterate(protect(open, forEffects(call)), context, call)
   }
   const { kind } = stateOf(policy)
   if (kind === "keyed") {
     return {
       run: (key: string, work: Work, call?: Call) => run(runnerFor(policy, key) as never, work, call),
-      stream: (key: string, open: Open, call: CallOptions = NO_OPTIONS) =>
-        iterate(runnerFor(policy, key).protectStream(streamOf(open), forEffects(call)), context, call)
+      stream: (key: string, open: Open, call?: CallOptions) =>
+        stream((open, options) => runnerFor(policy, key).protectStream(streamOf(open), options), open, call)
     }
   }
-  const protectStream = (open: Open, call: CallOptions): Stream.Stream<unknown, unknown> =>
+  const protect = (open: Open, options: object): Elements =>
     kind === "single"
-      ? untyped(policy).protectStream(streamOf(open), forEffects(call))
-      : untypedBalancer(policy).protectStream(
-          (at) => streamOf((open as Function).bind(undefined, at)),
-          forEffects(call)
-        )
+      ? untyped(policy).protectStream(streamOf(open), options)
+      : untypedBalancer(policy).protectStream((at) => streamOf((open as Function).bind(undefined, at)), options)
   return {
     run: (work: Work, call?: Call) => run(policy as never, work, call),
-    stream: (open: Open, call: CallOptions = NO_OPTIONS) => iterate(protectStream(open, call), context, call)
+    stream: (open: Open, call?: CallOptions) => stream(protect, open, call)
   }
 }

@@ -24,6 +24,7 @@ describe("tenant", () => {
     ["an effect that fails", () => Effect.fail("no such token"), "undefined undefined"],
     ["null", () => null, "undefined undefined"],
     ["a list", () => ["a", "b"], "undefined undefined"],
+    ["an object from a query", () => ({ $ne: "" }) as never, "undefined undefined"],
     ["no number", () => NaN, "undefined undefined"]
   ] as const)("that gives %s", ([, tenant, expected]) =>
     Effect.gen(function* () {

@@ -183,6 +183,11 @@ it("keeps few connections waiting when handlers are cheap", () => {
   expect(Math.max(...Array.from({ length: 200 }, (_, step) => waitingAt(step * 10)))).toBeLessThan(256)
 })
 
+it("refuses requests as they come, once the overload is plain", () => {
+  const refused = from(1000, run(poisson({ cpu: 0.1, load: 3, until: 2000 }), { overhead: 0.016 })).filter(isRefused)
+  expect(share(refused, ({ latency }) => latency! < 6)).toBeGreaterThan(0.9)
+})
+
 describe("between tenants", () => {
   const tenant = (name: string, cpu: number, load: number) =>
     poisson({ cpu, load, from: name.charCodeAt(0) / 1000, until: 10_000 }).map((request) =>

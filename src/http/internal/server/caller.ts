@@ -38,14 +38,19 @@ export const adoptTenant = <Request>(identify: Identify<Request>, request: Reque
   })
 }
 
-const adopt = (identity: Identity): Effect.Effect<void> =>
-  Effect.flatMap(withIdentity(CurrentTenant, identity), (tenant) =>
+/** What a caller sends, such as a header that is there twice or a number that is none, must not be the server's error. */
+const adopt = (identity: Identity): Effect.Effect<void> => {
+  const { id, weight } = partsOf(identity)
+  if (typeof id !== "string" && !Number.isFinite(id)) return Effect.void
+  return Effect.flatMap(Tenant.with(CurrentTenant, id as Tenant.Id, { weight }), (tenant) =>
     Effect.withFiber((fiber) => Effect.succeed(provide(fiber, CurrentTenant, tenant)))
   )
+}
 
 export const withIdentity = <A, E>(work: Effect.Effect<A, E>, identity: Identity): Effect.Effect<A, E> => {
-  const { id, weight } = Predicate.hasProperty(identity, "id") ? identity : { id: identity, weight: undefined }
-  // What a caller sends, such as a header that is there twice or a number that is none, must not be the server's error.
-  const isUsable = !Array.isArray(id) && id !== null && !Number.isNaN(id)
-  return Tenant.with(work, isUsable ? (id as Tenant.Id) : undefined, { weight })
+  const { id, weight } = partsOf(identity)
+  return Tenant.with(work, id === null || Array.isArray(id) ? undefined : (id as Tenant.Id), { weight })
 }
+
+const partsOf = (identity: Identity): { readonly id: unknown } & Tenant.Options =>
+  Predicate.hasProperty(identity, "id") ? identity : { id: identity }

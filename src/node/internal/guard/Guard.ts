@@ -39,7 +39,8 @@ export class Guard implements Host {
       visit.answer(BROKEN)
       this.report(Cause.squash(exit.cause))
     })
-    if (response.writableEnded) return
+    // One that was closed before it came here will not say so again.
+    if (response.writableEnded || response.destroyed) return
     const follow = (): void => {
       this.open.push(visit)
       response.on("close", () => {
