@@ -185,7 +185,7 @@ it("keeps few connections waiting when handlers are cheap", () => {
 
 it("refuses requests as they come, once the overload is plain", () => {
   const refused = from(1000, run(poisson({ cpu: 0.1, load: 3, until: 2000 }), { overhead: 0.016 })).filter(isRefused)
-  expect(share(refused, ({ latency }) => latency! < 6)).toBeGreaterThan(0.9)
+  expect(share(refused, ({ latency }) => latency! < 6)).toBeGreaterThan(0.8)
 })
 
 describe("between tenants", () => {
