@@ -40,14 +40,17 @@ export interface Advice {
     readonly samples: number
     /** Attempts a second in the busiest half minute so far. In a fleet, the sum of that over all instances. */
     readonly callsPerSecond: number
-    /** A stream counts until it closes, since it keeps its slot until then. */
+    /**
+     * Of the last 30 to 60 s, or of all attempts if that is under 100, without queueing.
+     * A stream counts until it closes, since it keeps its slot until then.
+     */
     readonly meanLatency: Duration.Duration
-    /** Rounded up by at most 15%. */
+    /** Of the same attempts, rounded up by at most 15%. Only a stream's start counts. */
     readonly p99Latency: Duration.Duration
   }
   /** A sentence for each number. */
   readonly reasons: ReadonlyArray<string>
-  /** Why the measurements may mislead. Do not apply advice that has any without reading them. */
+  /** Why the measurements may mislead: over 1% refused or timed out, over 10% failed, or a fleet out of reach. */
   readonly warnings: ReadonlyArray<string>
 }
 

@@ -22,6 +22,9 @@ export const WORLDS = {
   "a slow-down": { answer: (now, luck) => ({ millis: usual(luck) * (inTrouble(now) ? 12 : 1) }) },
   "a crash": { answer: (now, luck) => (inTrouble(now) ? { millis: 1, fails: true } : { millis: usual(luck) }) },
   "a hang": { answer: (now, luck) => ({ millis: usual(luck) + (inTrouble(now) ? 25_000 - now : 0) }) },
+  "short outages": {
+    answer: (now, luck) => (now % 6100 < 1400 ? { millis: 1, fails: true } : { millis: usual(luck) })
+  },
   bursts: { answer: (_, luck) => ({ millis: usual(luck) }), burst: { calls: 150, every: 4000 } }
 } satisfies Record<string, World>
 

@@ -33,7 +33,7 @@ it.effect("an HttpClient gives every response, and repeats no request", () =>
       )
     )
     const plain = HttpClient.make((request) => Effect.map(call, (web) => HttpClientResponse.fromWeb(request, web)))
-    const client = yield* ResilientClient.make(policy, plain)
+    const client = ResilientClient.make(policy, plain)
     const get = ResilientClient.withRequestOptions(client.get("http://127.0.0.1/"), { timeout: 50 })
     expect(yield* twice(Effect.map(get, ({ status }) => status))).toEqual([503, 503])
     expect(starts).toHaveLength(2)
