@@ -11,6 +11,7 @@ import { serve } from "../serving.ts"
 
 const token = "a-token-of-some-length"
 const breaker = { circuitBreaker: { window: { calls: 2 }, openFor: "1 hour" } } as const
+const atOnce = { circuitBreaker: { window: { calls: 1 }, openFor: "1 hour" } } as const
 const down = Effect.fail({ _tag: "Down" })
 const hour = { state: "Open", for: "1 hour" } as const
 
@@ -77,9 +78,9 @@ describe.skipIf(lacksChromium)("the live page", { timeout: 120_000 }, () => {
   it.effect("names the key or replica and the cause in the banner, and is red once every replica is down", () =>
     Effect.gen(function* () {
       const hosts = yield* KeyedPolicy.make("hosts", breaker)
-      const search = yield* Balancer.make("search", breaker, { endpoints: ["a", "b"] })
+      const search = yield* Balancer.make("search", atOnce, { endpoints: ["a", "b"] })
       const page = yield* open([hosts, search])
-      yield* Effect.replicateEffect(Effect.ignore(search.protect((name) => (name === "a" ? down : Effect.void))), 20)
+      yield* traffic(5, search.protect((name) => (name === "a" ? down : Effect.void)))
       yield* sees(page, "#summary .banner.amber", /search \/ a: the circuit is open.*"Down"/)
       yield* Effect.replicateEffect(Effect.ignore(search.protect(() => down)), 4)
       yield* sees(page, "#summary .banner.red", "search: all 2 endpoints have an open circuit")
@@ -222,8 +223,8 @@ describe.skipIf(lacksChromium)("the live page", { timeout: 120_000 }, () => {
       const api = yield* Policy.make("api", { rateLimit })
       const page = yield* open([db, api])
       yield* Effect.replicateEffect(db.protect(Effect.void), 12)
-      yield* Tenant.current(api.protect(Effect.void), "small")
-      yield* Effect.replicateEffect(Effect.ignore(Tenant.current(api.protect(Effect.void), "<b>big")), 9)
+      yield* Tenant.with(api.protect(Effect.void), "small")
+      yield* Effect.replicateEffect(Effect.ignore(Tenant.with(api.protect(Effect.void), "<b>big")), 9)
       yield* advance(5000)
       yield* sees(page, row("db"), /Only observes.*of 12 calls it would have refused 7 and timed out 0/)
       const refused = (yield* api.snapshot).totals.refusals.RateLimited
