@@ -25,11 +25,14 @@ export interface Options<P extends Source<unknown>, E, R> {
   readonly expectedInstances: number
   /** Names the service and environment, as in `"shop:production"`. It starts every key, and keeps fleets apart. */
   readonly prefix: string
-  /** The time between an instance's exchanges with Redis. Default: 250 ms. */
+  /** The time between an instance's exchanges with Redis. 10 ms to 1 minute. Default: 250 ms. */
   readonly interval?: Duration.Input | undefined
-  /** A dead instance's shares come back within this time. At least 10 intervals. Default: 20 intervals. */
+  /** A dead instance's shares come back within this time. 10 intervals to 1 hour. Default: 20 intervals. */
   readonly lease?: Duration.Input | undefined
-  /** The circuit opens for all once this many have tripped, and never for fewer than two. 1 to 100. Default: 50. */
+  /**
+   * The circuit opens for all once this many have tripped, and never for fewer than two. A vote lapses `trialTimeout`
+   * after that instance's open period. 1 to 100. Default: 50.
+   */
   readonly quorumPercent?: number | undefined
 }
 
@@ -40,6 +43,11 @@ export type ServicesOf<P> = P extends AnyService<infer Self> ? Self : never
  * Shares the policies while the layer lives. Their `maxConcurrent`, rate and burst become the whole fleet's.
  * Building it waits for the fleet's state and a first share, for at most `lease`, and does not fail because of
  * Redis. Bad options are a defect, an `InvalidOptions`.
+ *
+ * An idle instance keeps a tenth of an equal share for its first call, and a slot if there are two for each instance.
+ * With fewer slots than busy instances, they take turns of about eight intervals. An adaptive bulkhead uses the lower of
+ * its limit and its share. A call that costs more than the share starts once all of the share is free. Instances whose
+ * breakers have different options can share a circuit, and ceilings that differ for a minute are logged.
  *
  * @example
  * ```ts

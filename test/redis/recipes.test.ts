@@ -1,10 +1,11 @@
-// The manual's own text for a narrow user, a cluster and sentinels, against real servers.
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+// The manual's narrow user, and the example's clients for a cluster and sentinels, against real servers.
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import * as NodeRedis from "@effect/platform-node/NodeRedis"
 import { createClient } from "redis"
 import { it, type TestContext } from "vitest"
+import { cluster, sentinel } from "../../examples/fleet/clients.ts"
 import { freePort, RedisServer } from "../../examples/fleet/RedisServer.ts"
 import { describeRedis, eventually, setUp, shortLease } from "./support.ts"
 
@@ -12,18 +13,10 @@ const root = join(import.meta.dirname, "../..")
 const manual = readFileSync(join(root, "docs/fleet.md"), "utf8")
 const options = { bulkhead: { maxConcurrent: 12 }, circuitBreaker: {} }
 
-const scratch = (test: TestContext, parent = tmpdir()) => {
-  mkdirSync(parent, { recursive: true })
-  const directory = mkdtempSync(join(parent, "fleet-"))
+const scratch = (test: TestContext) => {
+  const directory = mkdtempSync(join(tmpdir(), "fleet-"))
   test.onTestFinished(() => rmSync(directory, { recursive: true, maxRetries: 5 }))
   return directory
-}
-
-const recipes = (test: TestContext) => {
-  // Inside the project, so that its imports resolve.
-  const file = join(scratch(test, join(root, "reports")), "recipes.ts")
-  writeFileSync(file, /### Cluster and Sentinel.*?```ts no-run\n(.*?)```/s.exec(manual)![1]!)
-  return import(file)
 }
 
 const newServer = async (test: TestContext) => {
@@ -88,7 +81,7 @@ describeRedis("the manual's recipe", () => {
       await eventually(async () => test.expect(await ask(each, "CLUSTER", "INFO")).toContain("cluster_state:ok"))
     }
     await isInSync(test, replica)
-    await survives(test, (await recipes(test)).cluster([other.url]), async () => {
+    await survives(test, cluster([other.url]), async () => {
       await owner.stop()
       await ask(replica, "CLUSTER", "FAILOVER", "TAKEOVER")
     })
@@ -107,7 +100,7 @@ describeRedis("the manual's recipe", () => {
     writeFileSync(file, settings.map((line) => `sentinel ${line}\n`).join(""))
     const watcher = await (await newServer(test)).startSentinel(file)
     await eventually(async () => test.expect(await ask(watcher, "INFO", "sentinel")).toContain("slaves=1"))
-    const redis = (await recipes(test)).sentinel("main", [{ host: "127.0.0.1", port: watcher.port }])
+    const redis = sentinel("main", [{ host: "127.0.0.1", port: watcher.port }])
     await survives(test, redis, () => primary.stop())
   })
 })

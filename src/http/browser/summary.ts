@@ -13,6 +13,14 @@ export const TONES: Readonly<Record<Severity, string>> = { critical: "red", warn
 
 const rankOf = ({ severity }: Finding): number => Object.keys(TONES).indexOf(severity)
 
+const placeOf = ({ key, name = "" }: Finding): string => nameOf(name, key)
+
+/** One for each policy, key or replica, so that one outage does not push the others out of view. Its row has the rest. */
+const worstFindings = ({ findings }: State): ReadonlyArray<Finding> =>
+  findings
+    .toSorted((a, b) => rankOf(a) - rankOf(b))
+    .filter((finding, index, all) => all.findIndex((other) => placeOf(other) === placeOf(finding)) === index)
+
 /** How many policies have more than a notice. Trouble with the instance itself counts as one. */
 export const countTroubled = ({ findings }: State): number =>
   new Set(findings.filter(({ severity }) => severity !== "notice").map(({ name }) => name)).size
@@ -25,22 +33,25 @@ const folded = (lines: ReadonlyArray<Element>, inView: number, label: string): R
 
 const headlineOf = (state: State): string => {
   const troubled = countTroubled(state)
-  if (troubled > 0) return `Trouble in ${troubled} ${troubled === 1 ? "place" : "places"}`
+  const isInstance = ({ name }: Finding): boolean => state.policies.every((policy) => policy.name !== name)
+  if (state.findings.some((each) => each.severity !== "notice" && isInstance(each))) return "Trouble in this instance"
+  if (troubled > 0) return `Trouble in ${troubled} ${troubled === 1 ? "policy" : "policies"}`
   return state.findings.length > 0 ? "Take note" : "All is well"
 }
 
 /** Policies and their parts keep their order whatever their state, so this points at the trouble. */
 export const banner = (state: State): Element => {
   const { policies, worker } = state
-  const findings = state.findings.toSorted((a, b) => rankOf(a) - rankOf(b))
-  const lines = findings.map(({ key, message, name = "", reason, severity }) => {
+  const findings = worstFindings(state)
+  const lines = findings.map((finding) => {
+    const { message, name, severity } = finding
     // A finding about the instance itself has no card to go to.
     const index = policies.findIndex((policy) => policy.name === name)
     const link = index < 0 ? {} : { href: `#policy-${index}` }
     return element(
       "li",
-      { class: TONES[severity], "data-id": `${nameOf(name, key)} ${reason}` },
-      element("a", link, element("b", {}, nameOf(name, key)), `: ${message}`)
+      { class: TONES[severity], "data-id": placeOf(finding) },
+      element("a", link, element("b", {}, placeOf(finding)), `: ${message}`)
     )
   })
   return element(

@@ -125,7 +125,9 @@ export class Pool implements EndpointHost {
     if (size === 0) return [{ reason: "noEndpoints", severity: "critical", message: "the list of endpoints is empty" }]
     // Some may be out by order, but that alone is no alarm.
     const open = ofParts.flat().filter(({ reason }) => reason === "circuitOpen")
-    if (open.length < size) return troubles
+    // Circuits take turns to try again, and that is no recovery.
+    const trying = ofParts.flat().filter(({ reason }) => reason === "circuitHalfOpen")
+    if (open.length === 0 || open.length + trying.length < size) return troubles
     const { severity } = open.sort(worstFirst)[0]!
     return [{ reason: "circuitOpen", severity, message: `all ${size} endpoints have an open circuit` }, ...troubles]
   }

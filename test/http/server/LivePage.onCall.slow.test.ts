@@ -80,7 +80,10 @@ describe.skipIf(lacksChromium)("the live page", { timeout: 120_000 }, () => {
       const hosts = yield* KeyedPolicy.make("hosts", breaker)
       const search = yield* Balancer.make("search", atOnce, { endpoints: ["a", "b"] })
       const page = yield* open([hosts, search])
-      yield* traffic(5, search.protect((name) => (name === "a" ? down : Effect.void)))
+      yield* traffic(
+        5,
+        search.protect((name) => (name === "a" ? down : Effect.void))
+      )
       yield* sees(page, "#summary .banner.amber", /search \/ a: the circuit is open.*"Down"/)
       yield* Effect.replicateEffect(Effect.ignore(search.protect(() => down)), 4)
       yield* sees(page, "#summary .banner.red", "search: all 2 endpoints have an open circuit")
@@ -188,6 +191,26 @@ describe.skipIf(lacksChromium)("the live page", { timeout: 120_000 }, () => {
       yield* launch(Number(new URL(url).port))
       yield* sees(page, "#notes", /The service restarted at .* The order on db is gone/)
       yield* sees(page, "#summary", "All is well")
+    })
+  )
+
+  it.effect("says that it shows one worker of a cluster, and when another answers", () =>
+    Effect.gen(function* () {
+      const page = yield* open([yield* Policy.make("db", breaker)])
+      let worker = 1
+      yield* advance(1000)
+      yield* Effect.promise(() =>
+        page.route("**/state", async (route) =>
+          route.fulfill({ json: { ...(await (await route.fetch()).json()), worker } })
+        )
+      )
+      yield* sees(page, "#summary", "All is well on worker 1")
+      yield* Effect.promise(() => page.evaluate(() => document.querySelector("#notes")!.replaceChildren()))
+      worker = 2
+      yield* sees(page, "#notes", "Another instance has answered")
+      yield* press(page, "Force db")
+      yield* sees(page, "#order-note", "one worker only")
+      yield* Effect.promise(() => page.unrouteAll({ behavior: "ignoreErrors" }))
     })
   )
 

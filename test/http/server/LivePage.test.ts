@@ -231,6 +231,17 @@ it.effect("lists replicas, those in trouble before the rest, and drains one", ()
   })
 )
 
+it.effect("stays critical while replicas that are all down take turns to try again", () =>
+  Effect.gen(function* () {
+    const options = { circuitBreaker: { window: { calls: 1 }, openFor: 1000 } }
+    const search = yield* Balancer.make("db", options, { endpoints: ["a", "b"] })
+    const { row } = yield* open(search)
+    yield* Effect.replicateEffect(Effect.andThen(Effect.ignore(search.protect(() => fail)), advance(600)), 2)
+    const { parts, severity } = yield* row
+    expect([severity, ...parts.map(({ circuit }) => circuit!.state).sort()]).toEqual(["critical", "HalfOpen", "Open"])
+  })
+)
+
 it.effect("gives each replica its own p99, and counts a waiting attempt's refusal once", () =>
   Effect.gen(function* () {
     const search = yield* Balancer.make("db", { bulkhead: { maxConcurrent: 1, maxQueue: 1 } }, { endpoints: ["a"] })
