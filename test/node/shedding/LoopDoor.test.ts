@@ -170,6 +170,12 @@ it.each([false, true])(
   }
 )
 
+it("works off a pause whose callers open so many connections that accepting them looks like an overload", () => {
+  const calm = poisson({ cpu: 0.1, load: 0.45, until: 3000 })
+  calm[2000]!.cpu = 400
+  expect(share(run(calm, { connects: true, overhead: 0.016 }), isRefused)).toBe(0)
+})
+
 it.each([5, 0.5, 0.1])("is in time from the moment that the load triples, with handlers of %d ms", (cpu) => {
   const requests = run(poisson({ cpu, load: 3, until: 2000 }), { overhead: 0.016 })
   const served = requests.filter(({ outcome }) => outcome === "served")

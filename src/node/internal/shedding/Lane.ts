@@ -25,7 +25,7 @@ const SHORT_WAIT = 100
 const LEAST_SHRINKING = 0.1
 export const MOST_WAITING = 10_000
 /**
- * From this growth on, the lane holds two slices of requests, or this many, and refuses the others as they come. That is
+ * From this growth on, unless a pause explains it, the lane holds two slices of requests, or this many, and refuses the others as they come. That is
  * cheaper than after a wait, and their callers open no more connections meanwhile.
  */
 const PLAIN_OVERLOAD = 400
@@ -44,18 +44,19 @@ export class Lane {
   private growth = 0
   /** How many more arrivals may count as steady. It is saved up while there is a backlog, since steady ones come in lumps too. */
   private allowance = 0
-  private room = MOST_WAITING
 
   get isEmpty(): boolean {
     return this.waiting.size === 0
   }
 
-  /** Returns a request that has to make room, if the lane is full. */
-  add(ticket: Ticket, tenant: Tenant): Ticket | undefined {
+  /** Returns a request that has to make room, if the lane is full. `pause` is the length of a recent one. */
+  add(ticket: Ticket, tenant: Tenant, usualStarts: number, pause: number): Ticket | undefined {
     ticket.account = this.waiting.accountOf(tenant, true, ticket.arrivedAt)
     this.flow.arrived++
     this.waiting.push(ticket)
-    return this.waiting.size > this.room ? this.take(this.waiting.last()!) : undefined
+    const isPlain = this.growth >= PLAIN_OVERLOAD && pause < SHORT_WAIT
+    const room = isPlain ? Math.max(LEAST_ROOM, 2 * usualStarts) : MOST_WAITING
+    return this.waiting.size > room ? this.take(this.waiting.last()!) : undefined
   }
 
   remove(ticket: Ticket): void {
@@ -77,7 +78,6 @@ export class Lane {
     this.allowance -= steady
     // A long backlog that has been shrinking is not held to every run of arrivals that chance brings.
     this.growth = Math.min(Math.max(-this.waiting.size, this.growth + steady - left), MOST_GROWTH)
-    this.room = this.growth < PLAIN_OVERLOAD ? MOST_WAITING : Math.max(LEAST_ROOM, 2 * usualStarts)
   }
 
   /** After a slice of work. A lane that has run dry may have been refusing too much. */
@@ -85,7 +85,6 @@ export class Lane {
     if (!this.isEmpty) return
     this.growth = Math.max(0, this.growth) / 2
     this.allowance = 0
-    if (this.growth < PLAIN_OVERLOAD) this.room = MOST_WAITING
   }
 
   /** Takes a request that is to be refused, if there is one. It is from the tenant that asks most beyond its share. */

@@ -75,7 +75,7 @@ export class LoopDoor implements Door {
     const ticket: Ticket = { arrivedAt: this.wake(), answer, account: undefined, previous: undefined, next: undefined }
     this.hasBacklog = true
     this.arrivals++
-    lane.add(ticket, tenant)?.answer(false)
+    lane.add(ticket, tenant, this.usualStarts, this.pause.length)?.answer(false)
     return () => lane.remove(ticket)
   }
 
