@@ -14,11 +14,14 @@ import type { SectionStates } from "./Snapshot.ts"
 export interface Described<Value> {
   /** What the work is handed. */
   readonly endpoint: Value
-  /** Its name in logs, metrics and snapshots, and between one list and the next. Default: the endpoint, if it is a string. */
+  /**
+   * Its name in logs, metrics and snapshots, and between one list and the next, of 1 to 512 characters. Default: the
+   * endpoint if it is a string, without a URL's password or query.
+   */
   readonly name?: string | undefined
   /** A later tier gets calls only while the earlier ones cannot take them. Default: 1. */
   readonly tier?: number | undefined
-  /** Its share of its tier's calls, beside the others' weights. Default: 1. */
+  /** Its share of its tier's calls, beside the others' weights, from 0.001 to 1,000,000. Default: 1. */
   readonly weight?: number | undefined
 }
 

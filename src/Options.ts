@@ -51,7 +51,10 @@ export interface GrowthOptions {
 
 /** The waits between attempts. */
 export interface BackoffOptions extends GrowthOptions {
-  /** Default: `"full"`. */
+  /**
+   * How a wait is drawn. `"full"` is from 0 to the ceiling, `"equal"` from half of it, `{ percent }` around it, and
+   * `"none"` is the ceiling. `"decorrelated"` is from `base` to `factor + 1` times the previous wait. Default: `"full"`.
+   */
   readonly jitter?: "full" | "equal" | "decorrelated" | "none" | { readonly percent: number } | undefined
 }
 

@@ -45,8 +45,9 @@ const UNTIL_FIRST_LIST = 500
 
 /**
  * The addresses behind `url`, as a new list whenever they change. A look-up that fails or finds nothing is logged, and
- * leaves the last list in place. Through `NodeTransport`, requests keep the name as their `Host` and TLS server name.
- * Bad options throw `InvalidOptions`.
+ * leaves the last list in place. It uses IPv4 addresses, or IPv6 where there are none. An SRV record gives its endpoint
+ * a port, a weight, and as its tier the priority plus 1. Through `NodeTransport`, requests keep the name as their `Host`
+ * and TLS server name. Bad options throw `InvalidOptions`.
  *
  * @example
  * ```ts
