@@ -59,6 +59,9 @@ export const runPolicy = (row: Row, policy: Options, { timesRecovery = true } = 
   )
 }
 
+const shortScript = (row: Row) =>
+  Effect.runPromise(checkedScript({ ...conditionsOf(row), duration: timesOf(row).until + SHORT_AFTERMATH, policy: {} }))
+
 const LIMITS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, MAX_CONCURRENT]
 
 /** No controller can know sooner that a dependency has begun to thrash, and by then it has the calls of that time. */
@@ -66,10 +69,8 @@ const LATE = 500
 
 /** A timeout and every slot, until `limit` is applied. Unlike ours, its streams give their slots back once they are open. */
 const runLate = async (row: Row, limit: number): Promise<Score> => {
-  const { from, until } = timesOf(row)
-  const script = await Effect.runPromise(
-    checkedScript({ ...conditionsOf(row), duration: until + SHORT_AFTERMATH, policy: {} })
-  )
+  const { from } = timesOf(row)
+  const script = await shortScript(row)
   const world = new World(script)
   const make = (limit: number) =>
     now(world, Scope.provide(Policy.make("hindsight", withLimit(limit)), Scope.makeUnsafe()))
@@ -148,7 +149,7 @@ const promisesSettled = () => new Promise((resolve) => process.nextTick(resolve)
 const isAnswer = (error: unknown): boolean => [401, 404].includes((error as Scenario.DependencyError).status!)
 
 export const runPeer = async (row: Row, peer: Peer): Promise<Score> => {
-  const script = await Effect.runPromise(checkedScript({ ...conditionsOf(row), policy: {} }))
+  const script = await shortScript(row)
   const world = new World(script)
   const senders = Array.from({ length: row.instances }, () => sender(world))
   const restoreTimers = takeOverTimers(world.time, row.seed)
