@@ -1,6 +1,6 @@
 /** Counts what happened in the last `span` milliseconds, forgetting one bucket at a time. */
 export class RollingCount {
-  private readonly buckets: Uint32Array
+  private readonly buckets: Int32Array
   private readonly width: number
   /** The newest bucket, numbered from the clock's zero. */
   private newest = -Infinity
@@ -9,7 +9,7 @@ export class RollingCount {
   private sum = 0
 
   constructor(span: number, buckets: number) {
-    this.buckets = new Uint32Array(buckets)
+    this.buckets = new Int32Array(buckets)
     this.width = span / buckets
   }
 

@@ -66,6 +66,7 @@ export class Retries<A, E> implements Series<A, E> {
     replaced?.judgement.drop?.()
     if (!retry && (ending === "success" || ending === "ignored"))
       this.budget.refund(this.paidAt!, call.host.timer.now(), this.tenant)
+    if (ending === "overload" && this.paidAt !== undefined) this.budget.recordOverload(call.host.timer.now())
     if (!retry && ending === "refused") this.reportSkip("refused")
 
     const isWorthRetrying = retry || (keepsEarlier && applied === "awaitsEarlier")

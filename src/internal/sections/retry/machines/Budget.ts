@@ -2,11 +2,17 @@ import { RollingCount } from "../../../collections/RollingCount.ts"
 import { type Account, type Owner, Shares } from "../../../collections/Shares.ts"
 
 export const SPAN_SECONDS = 10
+/** Shedding a request can take a quarter of the work of serving it. Past this many shed for each answer, retries lose more than they win. */
+const SHED_PER_ANSWER = 3
+/** How far past that it must be, so that chance does not decide. */
+const CLEAR_EXCESS = 15
+/** What is then left of the budget. Not nothing, since only a retry can show that the overload is over. */
+const SHARE_IN_OVERLOAD = 0.2
 
 export interface BudgetConfig {
   readonly percent: number
   readonly minPerSecond: number
-  /** Nothing is paid back. */
+  /** Nothing is paid back, and nothing is held back. */
   readonly hardCap?: boolean | undefined
 }
 
@@ -15,7 +21,8 @@ export class Budget {
   config: BudgetConfig
   private readonly calls = new RollingCount(SPAN_SECONDS * 1000, 20)
   private readonly spent = new RollingCount(SPAN_SECONDS * 1000, 20)
-
+  /** Retries that met an overload, less `SHED_PER_ANSWER` for each that got an answer. Made at the first, which few policies see. */
+  private turnedAway: RollingCount | undefined = undefined
   private readonly supply = { capacity: 0, span: SPAN_SECONDS * 1000 }
   private shares: Shares | undefined = undefined
 
@@ -51,11 +58,18 @@ export class Budget {
     if (this.config.hardCap) return
     this.spent.addAsOf(withdrawnAt, now, -1)
     this.accountOf(tenant, now)?.add(-1)
+    this.turnedAway?.addAsOf(now, now, -SHED_PER_ANSWER)
+  }
+
+  /** A retry was answered with "overload". */
+  recordOverload(now: number): void {
+    if (!this.config.hardCap) (this.turnedAway ??= new RollingCount(SPAN_SECONDS * 1000, 20)).add(now)
   }
 
   private earned(now: number): number {
     const { minPerSecond, percent } = this.config
-    return Math.floor((this.calls.total(now) * percent) / 100 + minPerSecond * SPAN_SECONDS)
+    const share = (this.turnedAway?.total(now) ?? 0) >= CLEAR_EXCESS ? SHARE_IN_OVERLOAD : 1
+    return Math.floor(share * ((this.calls.total(now) * percent) / 100 + minPerSecond * SPAN_SECONDS))
   }
 
   private accountOf(tenant: Owner | undefined, now: number): Account | undefined {

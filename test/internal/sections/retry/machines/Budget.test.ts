@@ -11,3 +11,17 @@ it.each([
   while (budget.tryWithdraw(0)) if (++retries <= 30) budget.refund(0, 0)
   expect(retries).toBe(expected)
 })
+
+it.each([
+  [{ shed: 70, hardCap: false }, 1000 - 70],
+  [{ shed: 90, hardCap: false }, 200 - 90],
+  [{ shed: 90, hardCap: true }, 1000 - 100]
+])("after 100 retries with %j, has room for %i, and is whole again in 10 s", ({ hardCap, shed }, room) => {
+  const budget = new Budget({ percent: 0, minPerSecond: 100, hardCap })
+  for (let retry = 0; retry < 100; retry++) {
+    budget.tryWithdraw(0)
+    if (retry < shed) budget.recordOverload(0)
+    else budget.refund(0, 0)
+  }
+  expect([budget.available(0), budget.available(10_000)]).toEqual([room, 1000])
+})
