@@ -2,6 +2,9 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Schedule } from "effect"
 import { Policy } from "../../src/index.ts"
+import { decodeOrThrow } from "../../src/internal/kit.ts"
+import { Probes } from "../../src/internal/sections/circuitBreaker/machines/Probes.ts"
+import { BreakerOptions } from "../../src/internal/sections/circuitBreaker/options.ts"
 import { advance, after, outcome, scripted, start } from "../support.ts"
 
 const bad = Effect.fail("500")
@@ -43,11 +46,24 @@ it.effect("lets about four calls a second through, and none of their retries", (
   Effect.gen(function* () {
     const api = yield* make()
     yield* repeat(api, 20, bad)
-    const started = yield* startsIn(api, 10_000, bad)
-    expect(started).toBeGreaterThanOrEqual(38)
-    expect(started).toBeLessThanOrEqual(42)
+    // They go in fours, so it takes a long count to see the rate.
+    const started = yield* startsIn(api, 30_000, bad)
+    expect(started).toBeGreaterThanOrEqual(114)
+    expect(started).toBeLessThanOrEqual(126)
   })
 )
+
+it("leaves others their share of the probes beside a caller who repeats a bad request ten times a second", () => {
+  const config = decodeOrThrow("circuitBreaker", BreakerOptions, {})
+  const triedAt = (time: number) => {
+    const probes = Object.assign(new Probes(), { areDue: true })
+    for (let now = 0; now < time; now += 100) if (probes.tryTake(now, config)) probes.running--
+    return probes.tryTake(time, config)
+  }
+  const chances = Array.from({ length: 1000 }, (_, index) => triedAt(5001 + 7 * index))
+  // Four probes among eleven calls. With single probes it would be one in five.
+  expect(chances.filter(Boolean).length).toBeGreaterThan(300)
+})
 
 it.effect.each([
   ["the dependency cannot be reached", {}, unreachable, {}],

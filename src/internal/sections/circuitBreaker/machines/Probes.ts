@@ -13,15 +13,20 @@ export class Probes {
   running = 0
   private allowance = Infinity
   private at = 0
+  private neededForProbe = 1
 
   spend(now: number, config: BreakerConfig): void {
     this.allowance = Math.max(0, this.allowanceAt(now, config) - 1)
     this.at = now
+    this.neededForProbe = 1
   }
 
   tryTake(now: number, config: BreakerConfig): boolean {
-    if (!this.areDue || this.running >= mostOf(config) || this.allowanceAt(now, config) < 1) return false
+    const most = mostOf(config)
+    if (!this.areDue || this.running >= most || this.allowanceAt(now, config) < this.neededForProbe) return false
     this.spend(now, config)
+    // A caller who is always there would take single probes as they came, and leave the others half their share.
+    if (this.allowance < 1) this.neededForProbe = Math.min(most, PER_OPEN_PERIOD)
     this.running++
     return true
   }
