@@ -1,6 +1,5 @@
-/** How far one answer moves `typical`, and `slowShare`. */
+/** How far one answer moves `typical`. */
 const TYPICAL_WEIGHT = 0.05
-const SLOW_SHARE_WEIGHT = 0.01
 /** An answer is slow at this many times the typical latency, but never under `QUICK_ENOUGH` milliseconds. */
 const CLEARLY_SLOWER = 5
 const QUICK_ENOUGH = 20
@@ -16,14 +15,11 @@ export const isClearlySlower = (latency: number, usual: number): boolean =>
 export class Norm {
   /** The latency of recent successes, or 0 before the first. */
   typical = 0
-  /** The share of successes that are slow with no slow one before them: long jobs, which any endpoint may be given. */
-  slowShare = 0
   /** The latency with no queue. It follows `typical` down at once, and up only slowly. */
   private calm = Infinity
   private risesFrom = 0
 
-  record(latency: number, isFirstSlow: boolean, timeLimit: number, now: number): void {
-    this.slowShare += (Number(isFirstSlow) - this.slowShare) * SLOW_SHARE_WEIGHT
+  record(latency: number, timeLimit: number, now: number): void {
     this.typical = this.typical === 0 ? latency : this.typical + (latency - this.typical) * TYPICAL_WEIGHT
     const rise = (this.typical * Math.max(0, now - this.risesFrom)) / (NORM_AFTER * timeLimit)
     this.calm = Math.min(this.typical, this.calm + rise)

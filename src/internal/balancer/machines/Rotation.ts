@@ -86,7 +86,7 @@ export class Rotation<M extends Member> {
     // A stream is judged by how it ends. It may never end, though, so a probe is judged by how it opens.
     if (stage === "opened" && !attempt.isProbe) return
     if (hasFailed) member.failed(attempt)
-    else if (ending !== "cancelled") member.didNotFail(attempt, ending === "ignored")
+    else if (ending !== "cancelled") member.didNotFail(ending === "ignored")
     const isBad = hasFailed || member.slowInARow > 0
     if (attempt.isProbe) member.badProbes = isBad ? member.badProbes + 1 : 0
     if (member.restsFor === undefined) {
@@ -97,7 +97,7 @@ export class Rotation<M extends Member> {
   private time(member: M, { norm }: Tier<M>, attempt: Sent, { ending, latency, timeLimit }: Result, now: number): void {
     if (ending === "success") {
       member.slowInARow = norm.typical > 0 && isClearlySlower(latency, norm.typical) ? member.slowInARow + 1 : 0
-      norm.record(latency, member.slowInARow === 1, timeLimit, now)
+      norm.record(latency, timeLimit, now)
       member.answered(attempt, latency, member.slowInARow === 1 && !attempt.isProbe)
     } else if (ending === "ignored") member.answeredWithoutWork(attempt, latency, norm.typical, now)
     else member.gaveNoAnswer(attempt, latency, norm.typical)
@@ -109,19 +109,16 @@ export class Rotation<M extends Member> {
 
   private restIfWorse(member: M, tier: Tier<M>, now: number): void {
     const { earlierFailureRate, failuresInARow, latency, slowInARow } = member
-    const { slowShare, typical } = tier.norm
-    const [mayFail, mayBeSlow] = [
-      isBeyondChance(failuresInARow, earlierFailureRate),
-      isBeyondChance(slowInARow, slowShare)
-    ]
+    const [mayFail, mayBeSlow] = [isBeyondChance(failuresInARow, earlierFailureRate), isBeyondChance(slowInARow, 0)]
     if (!mayFail && !mayBeSlow) return
     const peersIn = ({ active }: Tier<M>): Array<M> => active.slice(0, MOST_PEERS).filter((peer) => peer !== member)
     const equals = peersIn(tier)
     // The last of a tier gives way to another tier if it fails, but not for being slower.
     const peers = equals.length > 0 ? equals : this.tiers.map(peersIn).find(({ length }) => length > 0)
     if (peers === undefined) return
-    const peersRate = mean(peers.map(({ failureRate }) => failureRate))
-    const peersLatency = mean(equals.map((peer) => peer.expectedLatency(typical, now)))
+    // A peer that answers 401 where this one used to succeed is no better place to go.
+    const peersRate = mean(peers.map((peer) => peer.failureRate + Math.max(0, peer.ignoredRate - member.ignoredRate)))
+    const peersLatency = mean(equals.map((peer) => peer.expectedLatency(tier.norm.typical, now)))
     if (mayFail && isBeyondChance(failuresInARow, peersRate)) member.restsFor = "failures"
     else if (mayBeSlow && isClearlySlower(latency, peersLatency)) member.restsFor = "slowness"
     else return

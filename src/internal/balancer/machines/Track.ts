@@ -5,8 +5,6 @@ const LATENCY_WEIGHT = 0.15
 const RATE_WEIGHT = 0.1
 /** Answers such as 404 can be most of a healthy endpoint's, where a rough share would move traffic at random. */
 const IGNORED_WEIGHT = 0.04
-/** A probe is the only news of an endpoint for a while, so it counts for more. */
-const PROBE_RATE_WEIGHT = 0.5
 /** A lone slow answer is probably a long job, and counts as at most this many times the average. */
 const MOST_FOR_LONG_JOB = 3
 /** An answer such as a 404 counts as this much of a failure. It is often right, but not if one endpoint alone gives it. */
@@ -15,8 +13,6 @@ const IGNORED_AS_FAILURE = 0.8
 const NOISE = 2
 /** Keeps the cost finite, so that endpoints which all fail are still told apart by their load. */
 const LEAST_SUCCESS = 0.02
-
-const rateWeight = (isProbe: boolean): number => (isProbe ? PROBE_RATE_WEIGHT : RATE_WEIGHT)
 
 /** An attempt on its way to an endpoint. */
 export interface Sent extends Linked<Sent> {
@@ -39,7 +35,7 @@ export class Track {
   /** `failureRate` before those failures. */
   earlierFailureRate = 0
   /** A moving average of the answers that were neither successes nor failures, from 0 to 1. */
-  private ignoredRate = 0
+  ignoredRate = 0
   /** How many more attempts would have been in flight at `sparedAt`, had those answers taken as long as a success. */
   private spared = 0
   private sparedAt = 0
@@ -100,20 +96,20 @@ export class Track {
     if (latency > (this.latency >= 0 ? this.latency : typical)) this.addLatency(attempt, latency)
   }
 
-  didNotFail({ isProbe }: Sent, isIgnored: boolean): void {
+  didNotFail(isIgnored: boolean): void {
     this.failuresInARow = 0
-    this.failureRate -= this.failureRate * rateWeight(isProbe)
-    this.ignoredRate += (Number(isIgnored) - this.ignoredRate) * (isProbe ? PROBE_RATE_WEIGHT : IGNORED_WEIGHT)
+    this.failureRate -= this.failureRate * RATE_WEIGHT
+    this.ignoredRate += (Number(isIgnored) - this.ignoredRate) * IGNORED_WEIGHT
   }
 
-  failed({ isProbe, serial }: Sent): void {
+  failed({ serial }: Sent): void {
     this.failures++
     // Quick failures overtake the slower answers to earlier attempts. Those answers do not break the run.
     if (serial === this.lastFailed + 1) this.failuresInARow = this.lastRun
     if (this.failuresInARow === 0) this.earlierFailureRate = this.failureRate
     this.lastRun = ++this.failuresInARow
     this.lastFailed = serial
-    this.failureRate += (1 - this.failureRate) * rateWeight(isProbe)
+    this.failureRate += (1 - this.failureRate) * RATE_WEIGHT
   }
 
   /** Nothing of the attempt is running. */

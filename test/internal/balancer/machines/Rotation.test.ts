@@ -1,0 +1,124 @@
+// Each rule of the rotation, in traffic where it decides the outcome. Calls are never repeated.
+import { describe, expect, it } from "vitest"
+import { Member } from "../../../../src/internal/balancer/machines/Member.ts"
+import { Rotation } from "../../../../src/internal/balancer/machines/Rotation.ts"
+import type { Ending } from "../../../../src/internal/model/Ending.ts"
+import { seeded } from "../../../support.ts"
+
+type Replica = (call: { index: number; now: number; random: () => number }) => readonly [Ending, latency: number]
+
+const timeLimit = 1000
+
+/** Sends a call every `gap` ms. Returns how many each replica got from `from` on, and which began a rest. */
+const run = (replicas: ReadonlyArray<Replica>, { calls = 2000, gap = 10, from = 0 } = {}) => {
+  const random = seeded(1)
+  const members = replicas.map(() => new Member())
+  const [got, rests] = [replicas.map(() => 0), [] as Array<number>]
+  const rotation = new Rotation<Member>((member) => member.restsFor && rests.push(members.indexOf(member)))
+  rotation.setMembers(members, 0, 0)
+  const running: Array<{ endsAt: number; end: () => void }> = []
+  for (let index = 0; index < calls; index++) {
+    const now = index * gap
+    running.sort((a, b) => a.endsAt - b.endsAt)
+    while (running.length > 0 && running[0]!.endsAt <= now) running.shift()!.end()
+    const member = rotation.choose(now)!
+    const isProbe = member.chosenFor === "probe" || member.restsFor !== undefined
+    const sent = { sentAt: now, isProbe, serial: member.attempts, previous: undefined, next: undefined }
+    const [ending, latency] = replicas[members.indexOf(member)]!({ index, now, random })
+    if (now >= from) got[members.indexOf(member)]!++
+    member.send(sent)
+    const end = () => {
+      rotation.record(member, sent, { ending, stage: "whole", latency, timeLimit }, now + latency)
+      member.release(sent)
+    }
+    running.push({ endsAt: now + latency, end })
+  }
+  return { got, rests }
+}
+
+const well: Replica = () => ["success", 20]
+const dead: Replica = () => ["failure", 1]
+const unauthorized: Replica = () => ["ignored", 1]
+const from =
+  (time: number, later: Replica, earlier = well): Replica =>
+  (call) =>
+    (call.now < time ? earlier : later)(call)
+
+describe("choosing", () => {
+  it("lets replicas that are about as quick take turns", () => {
+    expect(run([well, () => ["success", 21]], { gap: 50 }).got).toEqual([1000, 1000])
+  })
+
+  it("does not favour a replica that answers 401 at once", () => {
+    expect(run([well, well, unauthorized]).got[2]).toBeLessThan(100)
+  })
+
+  it("does not favour it when the others are busy either", () => {
+    const busy: Replica = () => ["success", 400]
+    expect(run([busy, busy, unauthorized], { gap: 0.25, calls: 6000, from: 1000 }).got[2]).toBeLessThan(100)
+  })
+
+  it("leaves a replica that has begun to hang before any call to it times out", () => {
+    const hangs = from(1000, () => ["timeout", 1000])
+    const busy: Replica = () => ["success", 100]
+    expect(run([busy, hangs], { gap: 2, calls: 950, from: 1200 }).got[1]).toBe(0)
+  })
+
+  it("takes a timeout for slowness", () => {
+    let calls = 0
+    const hangsOnce: Replica = () => (++calls === 5 ? ["timeout", 1000] : ["success", 20])
+    // The other is twice as slow, and so would win only for as long as a quick failure is remembered.
+    expect(run([() => ["success", 40], hangsOnce], { gap: 1100, calls: 20 }).got[1]).toBe(5)
+  })
+
+  it("does not shun a replica for one long job", () => {
+    let calls = 0
+    expect(run([well, () => ["success", ++calls === 50 ? 900 : 20]], { calls: 600 }).got[1]).toBeGreaterThan(280)
+  })
+})
+
+describe("resting", () => {
+  it("spares a replica that always failed some calls, though its failures run on", () => {
+    const flaky: Replica = ({ random }) => [random() < 0.5 ? "failure" : "success", 20]
+    const slow: Replica = () => ["success", 300]
+    expect(run([flaky, slow]).got[0]).toBeGreaterThan(1800)
+  })
+
+  it("does not follow from long jobs that all are given", () => {
+    const mixed: Replica = ({ index, random }) => ["success", index % 100 < 6 || random() < 0.1 ? 400 : 5]
+    expect(run([mixed, mixed, mixed], { gap: 500 }).rests).toEqual([])
+  })
+
+  it("is never in favour of a replica that answers 401", () => {
+    const badRows: Replica = (call) => (call.index % 500 >= 495 ? dead : well)(call)
+    expect(run([badRows, unauthorized]).rests).toEqual([])
+  })
+
+  it("does not leave a replica that has recovered at 401 shunned for good", () => {
+    const { got } = run([well, from(5000, well, unauthorized)], { calls: 12_000, from: 110_000 })
+    expect(got[1]).toBeGreaterThan(400)
+  })
+
+  it("costs fewer probes the longer it lasts", () => {
+    expect(run([well, dead], { gap: 100 }).got[1]).toBeLessThan(15)
+  })
+
+  it("ends within a minute even if calls are few", () => {
+    const { got } = run([well, from(600_000, well, dead)], { gap: 1000, calls: 700, from: 600_000 })
+    expect(got[1]).toBeGreaterThan(25)
+  })
+})
+
+describe("a dead replica's share", () => {
+  const slowed = from(5000, () => ["success", 700])
+  const sentToDead = (seconds: number) =>
+    run([slowed, dead], { calls: 100 * seconds, from: 1000 * (seconds - 1) }).got[1]
+
+  it("is not passed on to one whose queue is building", () => {
+    expect(sentToDead(7)).toBeGreaterThan(40)
+  })
+
+  it("is passed on once the slowness has lasted without a timeout", () => {
+    expect(sentToDead(30)).toBeLessThan(2)
+  })
+})
