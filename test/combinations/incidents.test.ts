@@ -7,16 +7,13 @@ const quickRows = rows.filter((row) => !isOutage(row)).map((row) => (row.rate > 
 
 const MOST_POINTS_LOST = 2
 
-/** The goal is not met here yet, and docs/performance.md says so. This holds the loss to what it is. */
-const KNOWN_ADAPTIVE_LOSS: Record<string, number> = { "sheds, 500/s, 12 instances": 2.3 }
-
 describe("the default stack is no worse than a timeout alone", () => {
-  it.each(quickRows.map((row) => [row.name, row] as const))("%s", async (name, row) => {
+  it.each(quickRows.map((row) => [row.name, row] as const))("%s", async (_, row) => {
     const successes = async (policy: Parameters<typeof runPolicy>[1]) =>
       (await runPolicy(row, policy, { timesRecovery: false })).successPercent
     const alone = await successes(unprotected(row))
     const lost = { adaptive: alone - (await successes(ours)), fixed: alone - (await successes(oursWithFixedLimit)) }
-    expect(lost.adaptive).toBeLessThanOrEqual(KNOWN_ADAPTIVE_LOSS[name] ?? MOST_POINTS_LOST)
+    expect(lost.adaptive).toBeLessThanOrEqual(MOST_POINTS_LOST)
     expect(lost.fixed).toBeLessThanOrEqual(MOST_POINTS_LOST)
   })
 })

@@ -30,8 +30,6 @@ export class AdaptiveLimit {
   private pausedUntil = -Infinity
   /** How long the attempt that led to the last cut had waited. */
   private overdueAfter: number | undefined = undefined
-  /** A time limit that the policy was not told of: how long callers were last seen to wait before they gave up. */
-  private callersGiveUpAfter = Infinity
 
   constructor(ceiling: number) {
     this.queue = new QueueLimit(ceiling)
@@ -69,21 +67,18 @@ export class AdaptiveLimit {
     const isSinceCut = startedAt >= this.lastCutAt
     // A 404 is an answer too. A plain failure is neither that nor a miss: it says nothing about load.
     if (ending === "success" || ending === "ignored") {
-      if (latency > this.callersGiveUpAfter) this.callersGiveUpAfter = Infinity
-      const timeAllowed = Math.min(timeLimit, this.callersGiveUpAfter)
-      misses.answered(startedAt, latency, queue.baseline, timeAllowed)
-      if (isSinceCut) queue.record(latency, running, timeAllowed, now)
+      misses.answered(startedAt, latency, queue.usualLatency, timeLimit)
+      if (isSinceCut) queue.record(latency, running, timeLimit, now)
     } else if (ending === "timeout" || (ending === "cancelled" && latency > EARLY_WITHIN_BASELINES * queue.baseline)) {
       // A request that is heavy misses each time that it is sent, so only its first attempt is evidence.
-      if (isRetry || !misses.haveStopped(startedAt, latency, queue.baseline) || !isSinceCut) return
+      if (isRetry || !misses.haveStopped(startedAt, latency, queue.usualLatency) || !isSinceCut) return
       this.lastCutAt = now
       this.overdueAfter = latency
-      this.callersGiveUpAfter = ending === "cancelled" ? latency : Infinity
       const { limit } = this
       // A limit far above the slots in use could be cut without holding anything back.
       queue.cutTo(KEPT_BY_CUT * Math.min(limit, running))
       // One slot for each of many instances can still be too many, and the only way to send less is to wait.
-      if (limit === 1 && !queue.isClimbing) this.pausedUntil = now + Math.min(latency, LONGEST_DOUBLING)
+      if (limit === 1) this.pausedUntil = now + Math.min(latency, LONGEST_DOUBLING)
     }
   }
 

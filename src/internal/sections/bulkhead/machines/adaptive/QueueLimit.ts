@@ -6,12 +6,14 @@ const WAIT_SHARE = 0.5
 /** So many attempts may always wait, since a share alone leaves a small limit no room. */
 const SPARE_SLOTS = 2.5
 /** The most that is allowed under a time limit, as a share of the time between the baseline and that limit. */
-const SPARE_TIME_SHARE = 0.4
+const SPARE_TIME_SHARE = 0.3
 /** The most slots that one answer adds or takes away, and the same while climbing back with no sign of a queue. */
 const STEP = 1 / 6
 const CLIMBING_STEP = 2
+/** Answers that take only this share of the baseline show that the trouble is over. */
+const RECOVERED_SHARE = 0.6
 /** The latency that a step goes by is averaged over half of the attempts in flight, and at least this many. */
-const FEW_ANSWERS = 6
+const FEW_ANSWERS = 4
 /** The baseline, and the share of attempts at the limit, are averaged over about this many. */
 const MANY_ANSWERS = 200
 /** A queue is lasting if this share of attempts find every slot in use. A burst's queue empties, and costs nothing. */
@@ -20,10 +22,8 @@ const OFTEN = 0.15
 const ROUNDS_BETWEEN_PROBES = 200
 /** A cut to more slots than this may leave a queue, which would pass for the baseline unless a probe followed. */
 const TOO_FEW_TO_QUEUE = 8
-/** Other instances keep a queue up while this one probes, so only so large a rise is surely slower work. */
-const SURELY_SLOWER = 3
 /** A queue alone leaves throughput at capacity. Below this share of it, the work itself may have become slower. */
-const FALLEN_THROUGHPUT_SHARE = 0.5
+const FALLEN_THROUGHPUT_SHARE = 0.3
 
 /**
  * A limit that keeps the queue inside a dependency short. Latency beyond the baseline, which is the latency without a
@@ -39,8 +39,10 @@ export class QueueLimit {
   limit: number
   /** `Infinity` before the first answer. */
   baseline = Infinity
+  /** The baseline when the limit was last at its ceiling. A later one may include the queue of other instances. */
+  usualLatency = Infinity
   /** There is no sign of a queue, so the limit is on its way straight back to the ceiling. */
-  isClimbing = false
+  private isClimbing = false
   private ceiling: number
   private readonly rounds = new Rounds()
   private probe: Probe | undefined = undefined
@@ -49,8 +51,8 @@ export class QueueLimit {
   private recentLatency = 0
   private lastingLatency = 0
   private shareAtLimit = 0
-  /** The highest throughput since the last cut or probe. */
-  private capacity = Infinity
+  /** The highest throughput since the last cut or probe, or `Infinity` to ask for a probe. */
+  private capacity = 0
   private roundsHeldBack = 0
 
   constructor(ceiling: number) {
@@ -71,7 +73,6 @@ export class QueueLimit {
     const hadSlowed = this.recentLatency > (1 + WAIT_SHARE) * this.baseline
     this.isClimbing = !hadSlowed && (this.isClimbing || !this.isLowered)
     this.answers = 0
-    this.shareAtLimit = Number(hadSlowed)
     this.capacity = limit > TOO_FEW_TO_QUEUE && hadSlowed ? Infinity : 0
     this.probe = undefined
     this.moveTo(limit, 0)
@@ -89,6 +90,7 @@ export class QueueLimit {
     const round = this.rounds.add(latency, running, now)
     if (this.probe !== undefined) return round && this.afterProbeRound(this.probe, round)
     if (this.isLowered) this.step(running, timeAllowed)
+    else this.usualLatency = this.baseline
     if (round === undefined || !this.isProbeDue(round, timeAllowed)) return
     this.roundsHeldBack = 0
     this.probe = new Probe(this.limit)
@@ -106,7 +108,10 @@ export class QueueLimit {
   private step(running: number, timeAllowed: number): void {
     const used = this.shareOfAllowedWait(this.recentLatency, running, timeAllowed)
     if (used > 1) this.isClimbing = false
-    this.limit = this.within(this.limit + (this.isClimbing ? CLIMBING_STEP : STEP) * Math.max(-1, 1 - used))
+    // The baseline is still being measured, and must not include a queue.
+    if (this.answers < FEW_ANSWERS) return
+    const isWell = this.isClimbing || this.recentLatency < RECOVERED_SHARE * this.baseline
+    this.limit = this.within(this.limit + (isWell ? CLIMBING_STEP : STEP) * Math.max(-1, 1 - used))
   }
 
   private shareOfAllowedWait(latency: number, running: number, timeAllowed: number): number {
@@ -114,16 +119,15 @@ export class QueueLimit {
     if (latency <= baseline) return 0
     const withinTime = SPARE_TIME_SHARE * Math.max(0, timeAllowed - baseline)
     const keepsBusy = Math.max(WAIT_SHARE * baseline, (SPARE_SLOTS * latency) / running)
-    return (latency - baseline) / (this.shareAtLimit < OFTEN ? withinTime : Math.min(withinTime, keepsBusy))
+    return (latency - baseline) / Math.min(withinTime, keepsBusy)
   }
 
   private isProbeDue(round: Round, timeAllowed: number): boolean {
-    const used = this.shareOfAllowedWait(round.latency, round.concurrency, timeAllowed)
     this.capacity = Math.max(this.capacity, throughputOf(round))
     if (this.shareAtLimit < OFTEN) return false
+    const used = this.shareOfAllowedWait(round.latency, round.concurrency, timeAllowed)
     // A queue holds up every call. If quick ones still get through, the slow ones are slow by nature.
     if (!this.isLowered) return used > 2 && round.fastestLatency > this.baseline
-    if (used < 1 / 3) return false
     return (
       ++this.roundsHeldBack >= ROUNDS_BETWEEN_PROBES || throughputOf(round) < FALLEN_THROUGHPUT_SHARE * this.capacity
     )
@@ -132,12 +136,11 @@ export class QueueLimit {
   private afterProbeRound(probe: Probe, round: Round): void {
     const next = probe.next(round)
     if (next !== undefined) return this.moveTo(next, round.concurrency)
-    this.isClimbing = !probe.foundQueue && round.latency > SURELY_SLOWER * this.baseline
+    this.isClimbing = false
     this.baseline = this.lastingLatency = this.recentLatency = round.latency
-    this.capacity = probe.capacity
+    this.capacity = throughputOf(round)
     this.probe = undefined
-    // By Little's law, capacity times the baseline is the concurrency that the dependency can use.
-    this.moveTo(probe.foundQueue ? probe.capacity * round.latency + 1 : probe.limitBefore, round.concurrency)
+    this.moveTo(probe.foundQueue ? round.concurrency + 1 : probe.limitBefore, round.concurrency)
   }
 
   /** The attempts that are `running` show the old limit. */

@@ -11,16 +11,16 @@ const STANDARD_ERRORS = 2.5
 const ANSWERS_TO_START = 30
 const TIME_TO_START = 500
 /** Refusals settle at this many for each accepted attempt. They are the price of noticing when there is room again. */
-const SLOTS_PER_ACCEPTED = 0.45
+const SLOTS_PER_ACCEPTED = 0.4
 /** With no slot left, more is sent than was accepted before, since the calls of many instances leave gaps by chance. */
-const SENT_PER_ACCEPTED = 2.2
-/** Even if nothing was accepted before, some calls must go through to find out whether that has changed. */
-const LEAST_SHARE_SENT = 1 / 32
+const SENT_PER_ACCEPTED = 2.4
 /** About the share that is accepted while easing off, if load is the cause. It must come halfway to that. */
 const EASED_SHARE = 0.55
-/** The attempts by which it may fall short, at first and at most. Enough to outlast a run of bad luck. */
-const FIRST_CREDIT = 4
-const MOST_CREDIT = 10
+/** Easing off must also keep this share of the answers that there were before it. */
+const KEPT_SHARE = 0.8
+/** The answers by which it may fall short of either, at first and at most. Enough to outlast a run of bad luck. */
+const FIRST_CREDIT = 5
+const MOST_CREDIT = 15
 /** Answers to let pass after easing off did not help. Each try loses a few calls. */
 const REST = 500
 
@@ -29,15 +29,18 @@ interface Easing {
   readonly acceptedBefore: number
   /** Fractional, and below 1 when even one call at a time is too much, as it can be under a quota. */
   slots: number
-  /** Accepted attempts, less those that it owes. It ends below zero. */
+  /** Accepted attempts, less those that it owes for the attempts that were sent. It ends below zero. */
   credit: number
+  /** The same for all that asked, whether they were sent or held back. */
+  creditForAll: number
   /** Builds up with each call that finds no slot. A whole one lets a call through. */
   turn: number
 }
 
 /**
  * A limit for a dependency that answers "overload". That may mean what it says, or come from a broken host that would
- * say it at any load. Only sending less tells them apart: if load is the cause, a larger share is then accepted.
+ * say it at any load. Only sending less tells them apart: if load is the cause, a larger share is then accepted,
+ * and about as many calls as before.
  */
 export class SheddingLimit {
   private easing: Easing | undefined = undefined
@@ -57,13 +60,14 @@ export class SheddingLimit {
     const { easing } = this
     if (easing === undefined) return true
     const calmFor = now - this.lastRefusalAt
-    if (easing.credit < 0 || calmFor > OVER_AFTER) {
+    easing.creditForAll -= KEPT_SHARE * easing.acceptedBefore
+    if (easing.credit < 0 || easing.creditForAll < 0 || calmFor > OVER_AFTER) {
       this.startCounting(REST, now)
       return true
     }
     easing.slots = Math.max(easing.slots, Math.floor(2 ** ((calmFor - CALM_AFTER) / DOUBLING_TIME)))
     if (easing.slots >= 1) return true
-    easing.turn += Math.max(LEAST_SHARE_SENT, SENT_PER_ACCEPTED * easing.acceptedBefore)
+    easing.turn += SENT_PER_ACCEPTED * easing.acceptedBefore
     if (easing.turn < 1) return false
     easing.turn--
     return true
@@ -80,6 +84,7 @@ export class SheddingLimit {
     if (easing === undefined) return this.count(isRefused, running, now)
     const owed = (easing.acceptedBefore + EASED_SHARE) / 2
     easing.credit = Math.min(MOST_CREDIT, easing.credit + Number(!isRefused) - owed)
+    easing.creditForAll = Math.min(MOST_CREDIT, easing.creditForAll + Number(!isRefused))
     const { slots } = easing
     easing.slots = isRefused ? Math.max(0, Math.min(slots - 1, running)) : Math.max(1, slots + SLOTS_PER_ACCEPTED)
   }
@@ -92,7 +97,7 @@ export class SheddingLimit {
     const standardError = 1 / 2 / Math.sqrt(this.answers)
     if (--this.restLeft > 0 || now - this.since < TIME_TO_START || share >= 1 / 2 - STANDARD_ERRORS * standardError)
       return
-    this.easing = { acceptedBefore: share, slots: running, credit: FIRST_CREDIT, turn: 0 }
+    this.easing = { acceptedBefore: share, slots: running, credit: FIRST_CREDIT, creditForAll: FIRST_CREDIT, turn: 0 }
   }
 
   private startCounting(rest: number, now: number): void {
