@@ -87,7 +87,8 @@ const routeMiddleware = HttpRouter.middleware<{ handles: Unavailable }>()
 
 /**
  * Guards the `HttpRouter` routes that it is provided to, and takes the toolkit's errors out of their type.
- * With `EventLoop.layer()` in its context, it also sheds by CPU. Bad options are a defect, an `InvalidOptions`.
+ * With `EventLoop.layer()` in its context, it also sheds by CPU. A WebSocket is guarded only until its upgrade.
+ * Bad options are a defect, an `InvalidOptions`.
  *
  * @example
  * ```ts

@@ -1,8 +1,11 @@
 import { afterEach, beforeEach, describe, expect, it, vi } from "@effect/vitest"
 import { Duration, Effect, Layer, Schedule } from "effect"
+import { HttpRouter, HttpServerRequest } from "effect/http"
+import { Ingress } from "../../src/http/index.ts"
 import { Health } from "../../src/index.ts"
 import { EventLoop } from "../../src/node/index.ts"
-import { outcome } from "../support.ts"
+import { ok } from "../http/serving.ts"
+import { advance, logsOf, outcome, start } from "../support.ts"
 
 describe("on a scripted loop", () => {
   let now = 0
@@ -67,5 +70,29 @@ it.live("makes a really blocked process unready, and ready again by itself", () 
     Effect.provide(
       Layer.provide(Health.layer({ checks: { eventLoop: EventLoop.check } }), EventLoop.layer({ window: 500 }))
     )
+  )
+)
+
+it.effect("tells health and the log of the requests that it sheds", () =>
+  Effect.gen(function* () {
+    const blocking = Effect.sync(() => (Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10), ok))
+    const app = yield* HttpRouter.toHttpEffect(Layer.provide(HttpRouter.add("GET", "/", blocking), Ingress.layer()))
+    const request = HttpServerRequest.fromWeb(new Request("http://localhost/"))
+    const answer = Effect.provideService(app, HttpServerRequest.HttpServerRequest, request)
+    // One burst would be worked off whole, so requests keep coming, three for each that starts.
+    let shed = 0
+    const send = start(Effect.map(answer, ({ status }) => (shed += Number(status === 503))))
+    const turn = Effect.promise(() => new Promise((resolve) => setImmediate(resolve)))
+    const round = Effect.andThen(Effect.replicateEffect(send, 3), turn)
+    yield* Effect.repeat(round, { until: () => shed >= 10, times: 2000 })
+    yield* advance(10_000)
+    expect(yield* (yield* Health.make()).report).toMatchObject({
+      status: "degraded",
+      findings: [{ name: "EventLoop", reason: "requestsShed", message: expect.stringContaining("were shed") }]
+    })
+  }).pipe(
+    Effect.provide(EventLoop.layer()),
+    logsOf,
+    Effect.map((logs) => expect(logs).toEqual([expect.stringMatching(/^Warn: .*were shed for want of CPU/)]))
   )
 )

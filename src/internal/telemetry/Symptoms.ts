@@ -61,7 +61,7 @@ const NONE: ReadonlyArray<never> = []
 
 /** A symptom has a watch only from when it is seen until it is over, so calls pay nothing while all is well. */
 export class Symptoms {
-  private watches: ReadonlyArray<readonly [Symptom, FailureWatch]> = NONE
+  private watches: ReadonlyArray<{ readonly reason: Symptom; readonly watch: FailureWatch }> = NONE
   private readonly host: SymptomsHost
 
   constructor(host: SymptomsHost) {
@@ -71,7 +71,7 @@ export class Symptoms {
   /** Counts a call against its symptom, if it has one, and in favour of the policy for every other. */
   count(symptom: Symptom | undefined, cause?: string): void {
     const hasNoResult = symptom === "callsRefused" || symptom === "callsCutOff"
-    for (const [other, watch] of this.watches) {
+    for (const { reason: other, watch } of this.watches) {
       const isAboutResults = other !== "callsRefused" && other !== "callsCutOff"
       if (other === symptom || (hasNoResult && isAboutResults)) continue
       if (other === "attemptsFailing" && symptom === "callsFailing") watch.recordFailure(cause)
@@ -93,7 +93,7 @@ export class Symptoms {
 
   troubles(): ReadonlyArray<Trouble> {
     if (this.watches.length === 0) return NONE
-    const troubles = this.watches.flatMap(([reason, watch]) => {
+    const troubles = this.watches.flatMap(({ reason, watch }) => {
       const tally = watch.current()
       if (tally === undefined || (reason === "attemptsFailing" && this.tally("callsFailing"))) return []
       const { severity } = RULES[reason]
@@ -102,12 +102,12 @@ export class Symptoms {
       const message = describeSymptom(reason, tally) + (calmFor === undefined ? "" : ` (${inSeconds(calmFor)} ago)`)
       return { reason, severity: isOver ? "notice" : severity, message } as const
     })
-    this.watches = this.watches.filter(([, watch]) => !watch.isIdle)
+    this.watches = this.watches.filter(({ watch }) => !watch.isIdle)
     return troubles
   }
 
   private watchOf(symptom: Symptom): FailureWatch | undefined {
-    for (const [watched, watch] of this.watches) if (watched === symptom) return watch
+    for (const { reason, watch } of this.watches) if (reason === symptom) return watch
     return undefined
   }
 
@@ -120,7 +120,7 @@ export class Symptoms {
           : { _tag: isFound ? "Found" : "Cleared", reason, message: describeSymptom(reason, tally) }
       this.host.report(decision, undefined)
     })
-    this.watches = [...this.watches, [reason, watch]]
+    this.watches = [...this.watches, { reason, watch }]
     return watch
   }
 }
