@@ -23,7 +23,7 @@ const OTHER_RUNTIMES = [
 ]
 
 /** The programs that need no peer but Effect, and so should run anywhere. */
-const PORTABLE_PROGRAMS = ["readme", "limits", "http", "redis", "adapters", "testing"]
+const PORTABLE_PROGRAMS = ["readme", "promise", "limits", "http", "redis", "adapters", "testing"]
 
 const tryOnOtherRuntimes = (project: string) => {
   const home = mkdtempSync(join(scratch, "runtimes-"))

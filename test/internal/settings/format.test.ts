@@ -61,6 +61,19 @@ describe("stored files", () => {
       })
     }).pipe(Effect.provide(fromText(both, text)))
   )
+
+  it.effect.each(Object.entries(savedAs))("defaults.yaml %s", ([, save]) =>
+    Effect.gen(function* () {
+      const timeout = { duration: millis(3000), abandonAfter: Duration.infinity }
+      expect((yield* configOf(Payments)).options).toMatchObject({
+        retry: { maxAttempts: 5, maxRetryAfter: millis(10_000), budget: { percent: 5 } },
+        rateLimit: { limit: 500, maxCost: 30_000, per: millis(60_000) },
+        bulkhead: { maxConcurrent: 7, maxQueue: 6 },
+        timeout
+      })
+      expect((yield* configOf(Inventory)).options).toMatchObject({ bulkhead: { maxQueue: 6 }, timeout })
+    }).pipe(Effect.provide(fromText(both, save(fixture("defaults.yaml")))))
+  )
 })
 
 describe("durations", () => {

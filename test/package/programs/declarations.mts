@@ -5,6 +5,7 @@ import * as Core from "effect-resilience"
 import { Bulkhead, CircuitBreaker, KeyedPolicy, Policy, RateLimiter, Retry, TimeLimiter } from "effect-resilience"
 import * as Http from "effect-resilience/http"
 import * as Node from "effect-resilience/node"
+import { Resilience } from "effect-resilience/promise"
 import * as Redis from "effect-resilience/redis"
 import * as Testing from "effect-resilience/testing"
 
@@ -26,6 +27,7 @@ export const modules = [
   { ...Core.Retry },
   { ...Core.Settings },
   { ...Core.Sizing },
+  { ...Core.Tenant },
   { ...Core.Traffic },
   { ...Core.TimeLimiter },
   { ...Http.HealthRoutes },
@@ -35,8 +37,10 @@ export const modules = [
   { ...Node },
   { ...Node.Dns },
   { ...Node.EventLoop },
+  { ...Node.NodeIngress },
   { ...Node.NodeTransport },
   { ...Node.WorkerBulkhead },
+  { ...Resilience },
   { ...Redis.Fleet },
   { ...Testing.Chaos },
   { ...Testing.Incident },
@@ -61,6 +65,9 @@ export class Hosts extends KeyedPolicy.Service<Hosts>()("hosts", options) {}
 export class Client extends Http.ResilientClient.Service<Client>()("client", Stack) {}
 export class Crawler extends Http.ResilientClient.Service<Crawler>()("crawler", Hosts, { streaming: true }) {}
 export class Text extends Node.WorkerBulkhead.Service<Text>()("text", pool) {}
+
+export const resilience = await Resilience.make({ plain: options, stack: Stack, hosts: Hosts, pods: Pods })
+export const { hosts, plain, pods, stack } = resilience.policies
 
 /** Makes the compiler write out the type of each member. Effect's own symbols cannot be named, and are left out. */
 declare const members: <T>(value: T) => { [K in keyof T & string]: T[K] }
