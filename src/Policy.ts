@@ -98,12 +98,20 @@ export interface CallOptions<A = unknown, E = unknown> {
   readonly actualCost?: ((value: A) => number | undefined) | undefined
 }
 
+/** What the compiler prints for a call that lacks `idempotent`. */
+export type SayIfIdempotent = "This policy may repeat the call, so pass { idempotent: true } or { idempotent: false }"
+
+/** A call that says whether it is safe to repeat. `_Why` is there for the compiler's messages. */
+export interface Idempotence<_Why extends string> {
+  readonly idempotent: boolean
+}
+
 /** The call options that sections `S` accept, apart from those that are typed from the effect. */
-export type CallFor<S extends Section> = Pick<
-  CallOptions,
-  "idempotent" | "wait" | Extract<NamesIn<S>, "timeout" | "hedge"> | IfAny<S, "rateLimit", "cost", never>
-> &
-  IfAny<S, "retry" | "hedge", { readonly idempotent: boolean }, unknown>
+export type CallFor<S extends Section> = IfAny<S, "retry" | "hedge", Idempotence<SayIfIdempotent>, unknown> &
+  Pick<
+    CallOptions,
+    "idempotent" | "wait" | Extract<NamesIn<S>, "timeout" | "hedge"> | IfAny<S, "rateLimit", "cost", never>
+  >
 
 /** The `call` argument, which is required where the policy may repeat the call. */
 export type CallArgument<S extends Section, More = unknown> = IfAny<
@@ -117,12 +125,7 @@ export type CallArgument<S extends Section, More = unknown> = IfAny<
  * The `this` of a signature that has no `call` argument. Where the policy may repeat the call nothing fits it, so the
  * compiler prints this sentence in place of a count of arguments.
  */
-export type WithoutCall<S extends Section> = IfAny<
-  S,
-  "retry" | "hedge",
-  "This policy may repeat the call, so pass { idempotent: true } or { idempotent: false }",
-  unknown
->
+export type WithoutCall<S extends Section> = IfAny<S, "retry" | "hedge", SayIfIdempotent, unknown>
 
 /** What a stream can say about itself, beside `CallOptions`. There, `timeout` and the deadline bound its start. */
 export interface StreamOptions<A = unknown> {

@@ -36,19 +36,20 @@ export type StreamOptions<S extends Section, A> = CallOptions<A> &
   Policy.StreamLimits<S> &
   Pick<Policy.StreamOptions<A>, "startedWhen">
 
+type Work<At extends Array<unknown>, A> = (...given: [...at: At, signal: AbortSignal]) => A | PromiseLike<A>
+
 /** The ways to run work. `Key` is what comes before it, and `At` what it is handed before its signal. */
 export interface Methods<S extends Section, Key extends Array<unknown> = [], At extends Array<unknown> = []> {
   /**
    * Calls `work` for each attempt. It rejects with what the work threw, untouched, or with the toolkit's error. The
    * signal aborts when the attempt is no longer wanted, and its slot is kept until the promise has settled all the same.
    */
-  readonly run: <A, B = never>(
-    ...call: [
-      ...key: Key,
-      work: (...given: [...at: At, signal: AbortSignal]) => A | PromiseLike<A>,
-      ...options: Policy.CallArgument<S, RunOptions<NoInfer<A>, B>>
-    ]
-  ) => Promise<A | B>
+  readonly run: {
+    <A>(this: Policy.WithoutCall<S>, ...call: [...key: Key, work: Work<At, A>]): Promise<A>
+    <A, B = never>(
+      ...call: [...key: Key, work: Work<At, A>, ...options: Policy.CallArgument<S, RunOptions<NoInfer<A>, B>>]
+    ): Promise<A | B>
+  }
   /** Holds a slot until the loop over it ends, bounds the wait for each element, and retries only until it has started. */
   readonly stream: <A>(
     ...call: [
@@ -99,7 +100,19 @@ export interface Members<Snapshot> {
   readonly snapshotOf: (name: string) => Snapshot | undefined
 }
 
-/** The face of a policy, a keyed policy or a balancer. */
+/**
+ * The face of a policy, a keyed policy or a balancer.
+ *
+ * @example
+ * ```ts
+ * import type { Policy } from "effect-resilience"
+ * import type { Runner } from "effect-resilience/promise"
+ *
+ * // A library takes the policy as an argument, and leaves the numbers to the application.
+ * const search = (policy: Runner.Runner<Policy.Policy<"timeout">>, url: string) =>
+ *   policy.run((signal) => fetch(url, { signal }))
+ * ```
+ */
 export type Runner<P extends Policy.Any> = Controls<P> &
   (P extends Policy.Policy<infer S>
     ? Methods<S>

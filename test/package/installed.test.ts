@@ -11,7 +11,7 @@ const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
 const modules = readdirSync(join(root, "src"), { recursive: true, encoding: "utf8" })
   .filter((file) => file.endsWith(".ts"))
   .map((file) => file.slice(0, -".ts".length))
-const publicModules = modules.filter((name) => /^([a-z]+\/)?[A-Z]\w*$/.test(name))
+const publicModules = modules.filter((name) => /^([a-z]+\/)?[A-Z]\w*$/.test(name) || name === "node/redis")
 
 const node = (...args: Array<string>) => {
   const { stderr, stdout } = spawnSync(process.execPath, args, { cwd: project, encoding: "utf8", timeout: 50_000 })
@@ -142,7 +142,7 @@ describe("the compiler", () => {
   })
 
   it.each(missingIdempotent)("asks for `idempotent` in %s", (line) => {
-    expect(messageFor(line)).toContain("idempotent")
+    expect(messageFor(line)).toContain("pass { idempotent: true } or { idempotent: false }")
   })
 
   it.each(missingRetryConflicts)("asks for `retryConflicts` in %s", (line) => {
