@@ -22,6 +22,8 @@ export interface Transition {
   readonly from: CircuitState
   readonly to: CircuitState
   readonly forced: boolean
+  /** Set if the circuit refuses nothing in this state, since it or its policy only observes. */
+  readonly observeOnly?: true
   /** What moved it: its own calls or trials, the end of an open period, an order or its end, or other instances. */
   readonly by: "results" | "time" | "order" | "fleet"
   /** The results in the window, or from half-open the trials. */

@@ -72,7 +72,7 @@ export {
   withOneEndpoint
 } from "./balancer/runner.ts"
 export type { Core } from "./policy/Core.ts"
-export { coreOf, type FullRunner, type Runner, stateOf, untyped } from "./policy/handle.ts"
+export { configFor, coreOf, type FullRunner, type Runner, stateOf, untyped } from "./policy/handle.ts"
 export { LONGEST_KEY } from "./keyed/Members.ts"
 export { keyedOf, makeMembers, runnerFor } from "./keyed/keyed.ts"
 export { declareService, serviceClass } from "./policy/service.ts"

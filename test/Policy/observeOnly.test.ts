@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
-import { ConfigProvider, Effect, Exit, Fiber, Layer, Scope, Stream } from "effect"
+import { ConfigProvider, Effect, Exit, Fiber, Layer, Option, Scope, Stream } from "effect"
 import { PrometheusMetrics } from "effect/observability"
-import { Balancer, Bulkhead, Deadline, KeyedPolicy, Policy } from "../../src/index.ts"
+import { Balancer, Bulkhead, Deadline, KeyedPolicy, Policy, Traffic } from "../../src/index.ts"
 import { advance, after, idempotent, logsOf, outcome, scripted, start, timed } from "../support.ts"
 
 const observeOnly = true
@@ -133,12 +133,38 @@ describe("a policy that only observes", () => {
     })
   )
 
+  it.effect("gives real calls the whole limit once it acts, however many would have been waiting", () =>
+    Effect.gen(function* () {
+      const policy = yield* Policy.make("p", { rateLimit: { limit: 1, per: 1000 }, observeOnly })
+      yield* Effect.replicateEffect(policy.protect(Effect.void, { wait: true }), 50)
+      yield* Effect.replicateEffect(start(policy.protect(Effect.sleep(10), { wait: true })), 50)
+      yield* policy.reconfigure({ observeOnly: false })
+      yield* advance(2500)
+      expect(yield* outcome(policy.protect(Effect.succeed("real")))).toBe("real")
+    })
+  )
+
+  it.effect("says in the log that an open circuit is only observed, unless it was forced", () =>
+    Effect.gen(function* () {
+      const calls = Effect.gen(function* () {
+        const policy = yield* Policy.make("p", { circuitBreaker: { window: { calls: 2 } }, observeOnly })
+        yield* Effect.replicateEffect(outcome(policy.protect(Effect.fail("broken"))), 2)
+        yield* policy.circuit.reset
+        yield* policy.circuit.forceOpen
+      })
+      expect((yield* logsOf(calls)).filter((line) => line.includes("-> Open"))).toEqual([
+        expect.stringContaining('Circuit "p" (only observed): Closed -> Open'),
+        'Warn: Circuit "p": Closed -> Open (forced)'
+      ])
+    })
+  )
+
   it.effect("warns once of a bug that would have failed calls, and fails none", () =>
     Effect.gen(function* () {
       const classify = () => {
         throw new Error("a bug")
       }
-      for (const call of [{ classify }, { cost: 11 }]) {
+      for (const call of [{ classify }, { cost: 11 }, { cost: 1.5 }]) {
         const calls = Effect.gen(function* () {
           const policy = yield* Policy.make("p", { rateLimit: { limit: 5, per: 1000, maxCost: 10 }, observeOnly })
           expect(yield* Effect.replicateEffect(policy.protect(Effect.succeed(1), call), 2)).toEqual([1, 1])
@@ -158,6 +184,31 @@ it.effect("a keyed policy observes each key, and runs a call whose key has no ro
       observeOnly: true,
       totals: { calls: { success: 2 }, wouldRefuse: { BulkheadFull: 1 }, wouldTimeOut: { attempt: 1 } }
     })
+  })
+)
+
+it.effect("a key that has no room goes by its own plan, and is recorded if it runs", () =>
+  Effect.gen(function* () {
+    for (const base of [true, false]) {
+      const optionsFor = (key: string) => ({ observeOnly: key === "observed" })
+      const policy = yield* KeyedPolicy.make("k", { timeout: 5000, observeOnly: base }, { capacity: 1, optionsFor })
+      const recorder = yield* Traffic.record(policy)
+      const calls = ["first", "observed", "acting"].map((key) => outcome(policy.protect(key, slow)))
+      expect((yield* timed(Effect.all(calls, { concurrency: 3 }))).result).toEqual(["slow", "slow", "BulkheadFull"])
+      expect((yield* recorder.recording).steps[0]!.calls).toBe(2)
+    }
+  })
+)
+
+it.effect("a keyed policy follows no more ended calls than a single one does", () =>
+  Effect.gen(function* () {
+    const options = { rateLimit: { limit: 1, per: 1000 }, observeOnly } as const
+    const policy = yield* KeyedPolicy.make("k", options)
+    const queued = (key: string) =>
+      Effect.map(policy.snapshotOf(key), (found) => Option.getOrThrow(found).rateLimit.queued)
+    yield* Effect.replicateEffect(policy.protect("a", Effect.void, { wait: true }), 10_001, { discard: true })
+    yield* Effect.replicateEffect(policy.protect("b", Effect.void, { wait: true }), 5)
+    expect([yield* queued("a"), yield* queued("b")]).toEqual([1, 0])
   })
 )
 

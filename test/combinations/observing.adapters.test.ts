@@ -2,17 +2,19 @@
 import { expect, it } from "@effect/vitest"
 import { Duration, Effect, Layer, Stream } from "effect"
 import { Deadline, KeyedPolicy, Policy } from "../../src/index.ts"
-import { HttpClient, HttpClientResponse } from "effect/http"
+import { HttpClient, HttpClientResponse, HttpRouter } from "effect/http"
 import { RpcTest } from "effect/rpc"
 import { SqlClient } from "effect/sql"
 import { isBuiltin } from "node:module"
 import { setTimeout } from "node:timers/promises"
 import { vi } from "vitest"
-import { ResilientClient } from "../../src/http/index.ts"
+import { Ingress, ResilientClient } from "../../src/http/index.ts"
 import { NodeIngress } from "../../src/node/index.ts"
 import { ResilientRpc } from "../../src/rpc/index.ts"
 import { ResilientSql } from "../../src/sql/index.ts"
 import { Simulation } from "../../src/testing/index.ts"
+import { get, serve } from "../http/serving.ts"
+import { reply, upstream } from "../http/upstream.ts"
 import { gate, listen, makeResilience } from "../node/guard/frameworks.ts"
 import { Api, handlers } from "../rpc/support.ts"
 import { after, outcome, scripted, timed } from "../support.ts"
@@ -34,10 +36,47 @@ it.effect("an HttpClient gives every response, and repeats no request", () =>
     )
     const plain = HttpClient.make((request) => Effect.map(call, (web) => HttpClientResponse.fromWeb(request, web)))
     const client = ResilientClient.make(policy, plain)
-    const get = ResilientClient.withRequestOptions(client.get("http://127.0.0.1/"), { timeout: 50 })
-    expect(yield* twice(Effect.map(get, ({ status }) => status))).toEqual([503, 503])
+    const request = ResilientClient.withRequestOptions(client.get("http://127.0.0.1/"), { timeout: 50 })
+    expect(yield* twice(Effect.map(request, ({ status }) => status))).toEqual([503, 503])
     expect(starts).toHaveLength(2)
     expect(yield* policy.snapshot).toMatchObject(counted)
+  })
+)
+
+const observedKey = { optionsFor: () => ({ observeOnly }) }
+
+it.live("a fetch leaves an SDK its own retries", () =>
+  Effect.gen(function* () {
+    const { url } = yield* upstream(reply(503))
+    const policies = [
+      yield* Policy.make("api", { retry: {}, observeOnly }),
+      yield* KeyedPolicy.make("apis", { retry: {} }, observedKey)
+    ]
+    for (const policy of policies) {
+      const fetch = yield* ResilientClient.makeFetch(policy)
+      const { headers, status } = yield* Effect.promise(() => fetch(url))
+      expect([status, headers.get("x-should-retry")]).toEqual([503, null])
+    }
+  })
+)
+
+it.live("a server leaves its callers their retries, though the policy would have given up", () =>
+  Effect.gen(function* () {
+    const policy = yield* Policy.make("db", { classify: () => ({ health: "failure", retry: false }), observeOnly })
+    const route = HttpRouter.add("GET", "/", policy.protect(Effect.fail("down")))
+    const { headers, status } = yield* get(yield* serve(Layer.provide(route, Ingress.layer())))
+    expect([status, headers["x-should-retry"]]).toEqual([500, undefined])
+  })
+)
+
+it.effect("an RPC client tells the server of no timeout for a key that is observed", () =>
+  Effect.gen(function* () {
+    const policy = yield* KeyedPolicy.make("client", { timeout: 100 }, observedKey)
+    const Read = () => Effect.map(Deadline.remaining, Duration.toMillis)
+    const context = yield* Layer.build(Layer.merge(handlers({ Read }), ResilientRpc.layer()))
+    const plain = yield* Effect.provideContext(RpcTest.makeClient(Api), context)
+    const client = yield* ResilientRpc.protectClient(policy, Api, plain, { key: () => "acme" })
+    expect(yield* Deadline.within(client.Read(), 5000)).toBeGreaterThan(4000)
   })
 )
 

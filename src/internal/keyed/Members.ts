@@ -15,6 +15,7 @@ import type { Gate } from "../runner/Gate.ts"
 import { isGateKind } from "../runner/Section.ts"
 import type { Place } from "../runner/Target.ts"
 import { liftedPlan } from "../observing/lifting.ts"
+import { tapped } from "../observing/taps.ts"
 import { bulkheadFull } from "../model/errors.ts"
 import { type Identity, refusedBy } from "../model/refusals.ts"
 import { show } from "../options/problems.ts"
@@ -86,6 +87,11 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
     return this.plans.base
   }
 
+  /** For adapters, which read a call's settings before it begins. */
+  configFor(key: string): Config {
+    return this.plans.configOrBase(key)
+  }
+
   /** A key's core, if the key is there. Looking neither adds the key nor keeps it. */
   find(key: string): Core | undefined {
     const entry = this.keys.table.entries.get(key)
@@ -106,6 +112,7 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
     const config = this.configOf(key)
     const now = this.timer.now()
     const entry = this.acquire(key, config, now)
+    if (entry === undefined && config.observeOnly) return this.placeToObserve(config, waits)
     if (entry === undefined) return waits === true ? this.lobby.pin(key) : undefined
     const { value } = entry
     const mayStayDormant = this.hasOnlyRateLimit && value instanceof Dormant && this.keys.table.entries.size > FEW_KEYS
@@ -167,15 +174,6 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
     const decision = { _tag: "Refused", error, key } as const
     this.reporter.report(decision, span)
     return Effect.fail(error)
-  }
-
-  /** While the policy only observes, a call whose key finds no room runs all the same, outside any key. */
-  placeToObserve(key: string, waits: boolean | undefined): Place {
-    const { identity, name, reporter, timer } = this
-    const pinned = this.enter(key)
-    if (pinned === undefined && waits !== true) reporter.countWould(bulkheadFull(name, 0, "tooManyKeys"))
-    const plan = liftedPlan(this.config, constVoid)
-    return pinned ?? { host: { name, identity, plan, reporter, sqlAilment: undefined, timer } }
   }
 
   reconfigure(config: Config): void {
@@ -265,6 +263,14 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
     const core = this.keys.wake(entry, now, given)
     if (core.config !== config) core.reconfigure(config)
     return { host: core, release: () => this.release(entry) }
+  }
+
+  /** A call that is only observed runs even if its key finds no room, outside any key. */
+  private placeToObserve(config: Config, waits: boolean | undefined): Place {
+    const { identity, name, reporter, timer } = this
+    if (waits !== true) reporter.countWould(bulkheadFull(name, 0, "tooManyKeys"))
+    const plan = tapped(identity, liftedPlan(config, constVoid))
+    return { host: { name, identity, plan, reporter, sqlAilment: undefined, timer } }
   }
 
   private configOf(key: string): Config {

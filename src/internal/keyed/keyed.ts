@@ -83,7 +83,6 @@ export const runnerFor = (policy: Policy.Any, key: string): FullRunner => {
 const targetOf = (members: Members, key: string): Target => ({
   enter: (caller, options) => {
     members.reporter.countTenant("calls", caller)
-    if (members.config.observeOnly) return members.placeToObserve(key, options?.wait)
     return members.enter(key, options?.wait) ?? { host: undefined, refusal: members.refuse(key, caller.cache.span) }
   }
 })

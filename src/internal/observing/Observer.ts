@@ -12,6 +12,7 @@ import type { Mutable } from "effect/Types"
 import type { CallConfig } from "../model/CallConfig.ts"
 import { timeout } from "../model/errors.ts"
 import { CurrentGivingUpListener } from "../model/givingUp.ts"
+import type { Identity } from "../model/refusals.ts"
 import { CurrentTold } from "../model/verdict/Told.ts"
 import type { Attempt } from "../runner/Attempt.ts"
 import type { Applicant, Blocked, Gate, Route, Score } from "../runner/Gate.ts"
@@ -46,6 +47,9 @@ const MOST_SAMPLES = 32
 /** Shadows that go on after their real call has ended. Callers who would have been held up are not, and keep coming. */
 const MOST_TRAILING = 10_000
 
+/** By policy, so that all the keys of a keyed one have that many between them. */
+const trailingIn = new WeakMap<Identity, number>()
+
 /** One real attempt's stay. */
 interface Stay {
   readonly real: RealCall
@@ -63,7 +67,7 @@ export class Observer implements Gate<Stay> {
   private readonly line: LineGate
   private readonly shadowLine: LineGate
   private readonly shadowHost: Mutable<Host>
-  private trailing = 0
+  private readonly trailing = new Set<Fiber.Fiber<unknown, unknown>>()
   private hasWarned = false
 
   /** `context` is the one in which the policy was built. */
@@ -103,6 +107,12 @@ export class Observer implements Gate<Stay> {
   wake(): void {
     this.line.wake()
     this.shadowLine.wake()
+  }
+
+  /** The policy acts from now on. Shadows whose calls are over must not take slots or starts from real ones. */
+  dismissTrailing(): void {
+    // The latest first, so that none is let in by the leaving of another.
+    for (const fiber of [...this.trailing].reverse()) fiber.interruptUnsafe()
   }
 
   admit(applicant: Applicant, held: Stay | undefined, now: number): Stay | Blocked<Stay> {
@@ -177,9 +187,15 @@ export class Observer implements Gate<Stay> {
 
   /** It ends with the policy at the latest, so that it cannot keep a process alive. */
   private letTrail(fiber: Fiber.Fiber<unknown, unknown>): void {
-    if (this.trailing >= MOST_TRAILING) return fiber.interruptUnsafe()
-    this.trailing++
-    fiber.addObserver(() => this.trailing--)
+    const { identity, plan } = this.policy
+    const count = trailingIn.get(identity) ?? 0
+    if (count >= MOST_TRAILING || !plan.config.observeOnly) return fiber.interruptUnsafe()
+    trailingIn.set(identity, count + 1)
+    this.trailing.add(fiber)
+    fiber.addObserver(() => {
+      trailingIn.set(identity, trailingIn.get(identity)! - 1)
+      this.trailing.delete(fiber)
+    })
     Fiber.runIn(fiber, Context.getUnsafe(this.context, Scope.Scope))
   }
 

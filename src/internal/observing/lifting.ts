@@ -13,9 +13,11 @@ import { RealCall, realCallOf } from "./RealCall.ts"
 /** As with `Effect.tryPromise`, an interrupted caller does not wait for a promise. */
 const NO_TIMEOUT = { duration: Infinity, abandonAfter: Infinity, abandonPromiseAfter: 0 }
 
-/** The limits that a call really meets, given its own timeout. Adapters that read a policy's time limits go by these. */
+const LIFTED = { deadline: Infinity, timeout: NO_TIMEOUT, rateLimit: undefined, retry: undefined }
+
+/** The settings that a call really meets, given its own timeout. Adapters that read a policy's settings go by these. */
 export const acting = <Config extends CallConfig>(config: Config, duration?: number): Config => {
-  if (config.observeOnly) return { ...config, deadline: Infinity, timeout: NO_TIMEOUT, rateLimit: undefined }
+  if (config.observeOnly) return { ...config, ...LIFTED }
   return duration === undefined ? config : { ...config, timeout: { ...config.timeout, duration } }
 }
 
@@ -24,7 +26,7 @@ export const liftedPlan = (config: CallConfig, warn: (defect: unknown) => void):
   const optionsFor = (said: StreamRunOptions = {}): StreamRunOptions & Watching => {
     const classify = said.classify ?? config.classify
     const real = new RealCall(said)
-    const lifted = { timeout: undefined, idleTimeout: undefined, totalTimeout: undefined, real }
+    const lifted = { cost: undefined, timeout: undefined, idleTimeout: undefined, totalTimeout: undefined, real }
     return { ...said, ...lifted, classify: classify && harmless(classify, warn), aroundRead: real.aroundRead }
   }
   return {

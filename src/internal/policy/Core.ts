@@ -132,6 +132,7 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
     const before = this.current
     const config = (this.current = this.options.adjust?.(given) ?? given)
     this.replan()
+    if (!config.observeOnly) this.observer?.dismissTrailing()
     for (const kind of this.gateKinds) this.gate(kind)!.configure(config[kind.section], this.timer.now())
     this.report({ _tag: "Reconfigured", changes: changesBetween(before, config) }, undefined)
   }
@@ -177,7 +178,10 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
   }
 
   report(decision: Decision, span: Tracer.AnySpan | undefined): void {
-    this.reporter.report(decision, span)
+    const { circuitBreaker, observeOnly } = this.current
+    const isObserved =
+      decision._tag === "StateChanged" && !decision.forced && (observeOnly || circuitBreaker!.observeOnly)
+    this.reporter.report(isObserved ? { ...decision, observeOnly: true } : decision, span)
     if (decision._tag !== "StateChanged" && decision._tag !== "Reconfigured") return
     this.waitingGate.wake()
     this.observer?.wake()

@@ -7,6 +7,7 @@ import type * as Stream from "effect/Stream"
 import type { InvalidOptions, Unavailable } from "../../Errors.ts"
 import type { Overrides } from "../../Options.ts"
 import type { Any, PromiseOptions } from "../../Policy.ts"
+import type { Config } from "../config/Config.ts"
 import { configure } from "../config/configure.ts"
 import { applyOverrides } from "../config/overrides.ts"
 import { sectionsOf } from "../config/sections.ts"
@@ -81,6 +82,12 @@ export const stateOf = (policy: Any): PolicyState => (policy as Any & Pick<Handl
 export const coreOf = (policy: Any): Core | undefined => {
   const state = stateOf(policy)
   return state.kind === "single" ? state : undefined
+}
+
+/** What a call will go by, which for a key may differ from the policy's own. */
+export const configFor = (policy: Any, key: string | undefined): Config => {
+  const state = stateOf(policy)
+  return state.kind === "keyed" ? state.configFor(key!) : state.config
 }
 
 /** For code that serves every policy without keys, and states the exact error type itself. */

@@ -53,6 +53,7 @@ export const logDefectsOfAllBut = <A, E>(heard: Attempt<A, E>, attempts: Readonl
 
 /** Retries multiply along a chain of services, unless one that has stopped trying tells its own callers so. */
 export const tellIfGivenUp = <A, E>({ call, judgement }: Attempt<A, E>, exit: Exit.Exit<A, unknown>): void => {
+  if (call.plan.config.observeOnly) return
   const isFinal = !judgement.retry && (judgement.ending === "failure" || judgement.ending === "overload")
   if (!isFinal && call.attempts === 1 && !call.series?.isOutOfBudget) return
   const failure = failureOf(exit)

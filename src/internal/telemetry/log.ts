@@ -50,9 +50,10 @@ const RESET: Record<Of<"Reset">["by"], string> = {
 }
 
 const logTransition = (transition: Transition, policy: string): Effect.Effect<void> => {
-  const { from, to } = transition
+  const { from, observeOnly, to } = transition
   const why = reasonFor(transition)
-  const message = `Circuit ${JSON.stringify(policy)}: ${from} -> ${to}${why === undefined ? "" : ` (${why})`}`
+  const circuit = `Circuit ${JSON.stringify(policy)}${observeOnly ? " (only observed)" : ""}`
+  const message = `${circuit}: ${from} -> ${to}${why === undefined ? "" : ` (${why})`}`
   return to === "Open" ? Effect.logWarning(message) : Effect.logInfo(message)
 }
 

@@ -7,7 +7,6 @@ import { isStreamSchema } from "effect/rpc/RpcSchema"
 import { optional, Record, String, Struct } from "effect/Schema"
 import * as Stream from "effect/Stream"
 import {
-  acting,
   type BalancedRunner,
   callback,
   decodeOrThrow,
@@ -23,7 +22,7 @@ import {
   resolve,
   type RunOptions,
   stateOf,
-  timeLeft,
+  timeToTell,
   untypedBalancer,
   withOneEndpoint
 } from "../../internal/kit.ts"
@@ -100,9 +99,7 @@ export const protectProcedures = Effect.fnUntraced(function* (
       const attempt = (client: Client): Effect.Effect<unknown, unknown> =>
         Effect.withFiber((fiber) => {
           // A handler whose result is discarded goes on after its caller has left.
-          const left = options?.discard ? Infinity : timeLeft(enclosingOf(fiber))
-          const timeout = acting(state.config, call.timeout as number | undefined).timeout.duration
-          const allowed = left === Infinity ? left : Math.min(left, timeout)
+          const allowed = options?.discard ? Infinity : timeToTell(enclosingOf(fiber))
           return Effect.flatMap(describingCaller(options, allowed), (options) => client[tag]!(payload, options))
         })
       return Effect.suspend(() => runnerOf({ tag, payload }).protect(attempt, call))

@@ -8,6 +8,7 @@ import {
   acting,
   ailmentOf,
   changed,
+  configFor,
   CurrentEnclosing,
   failureOf,
   findCause,
@@ -39,20 +40,21 @@ export const protectTransaction = Effect.fnUntraced(function* <A, E, R>(
 ) {
   const policy = yield* resolve(source)
   const state = stateOf(policy)
+  const config = configFor(policy, key)
   /** Attempts never overlap. */
   let latest: Transaction | undefined
 
   const attempt = (sql: SqlClient, by: object, work: Body<A, E, R>): Body<A, E | SqlError, R> =>
     Effect.suspend(() => {
       latest = new Transaction(sql)
-      return admitting(by, sql, latest.run(work, acting(state.config).timeout.duration))
+      return admitting(by, sql, latest.run(work, acting(config).timeout.duration))
     })
   const call = (isSavepoint: boolean): RunOptions => ({
     ...own,
     idempotent: false,
     // Only the outermost transaction can be repeated.
     runsOnce: isSavepoint,
-    classify: state.config.classify && withoutNotApplied(state.config.classify),
+    classify: config.classify && withoutNotApplied(config.classify),
     usual: (exit) => latest && judgeTransaction(exit, latest, retryConflicts === true)
   })
 

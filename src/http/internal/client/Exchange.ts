@@ -16,10 +16,8 @@ import {
   LEVELS,
   neverConnected,
   type RunOptions,
-  stateOf,
   Timer
 } from "../../../internal/kit.ts"
-import type { Any } from "../../../Policy.ts"
 import type { Endpoint } from "../../ResilientClient.ts"
 import { readBody } from "./body.ts"
 import type { RequestConfig } from "./clientOptions.ts"
@@ -63,8 +61,13 @@ export class Exchange {
   /** Whether the latest attempt is known to be over at the server's end as well. */
   private isSettled = false
 
-  constructor(request: HttpClientRequest, options: RequestConfig, by: Any, fiber: Fiber.Fiber<unknown, unknown>) {
-    const policy = acting(stateOf(by).config, options.timeout)
+  constructor(
+    request: HttpClientRequest,
+    options: RequestConfig,
+    config: Config,
+    fiber: Fiber.Fiber<unknown, unknown>
+  ) {
+    const policy = acting(config, options.timeout)
     const { actualCost, classify = policy.classify, timeout } = options
     const keyed = options.serverDeduplicates ? withKey(request) : request
     const repeats = repeatsOf(keyed, options)

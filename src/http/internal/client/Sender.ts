@@ -3,6 +3,7 @@ import type * as Fiber from "effect/Fiber"
 import { HttpClientError } from "effect/http/HttpClientError"
 import type * as HttpClientRequest from "effect/http/HttpClientRequest"
 import {
+  configFor,
   enclosingOf,
   runnerFor,
   stateOf,
@@ -47,8 +48,9 @@ export class Sender {
     const { config, policy } = this
     const request = this.paths?.relative(given) ?? given
     if (request instanceof HttpClientError) return Effect.fail(request)
-    const exchange = new Exchange(request, withOverrides(config, caller), policy, caller)
-    const runner = this.runner ?? withOneEndpoint(runnerFor(policy, (config.key ?? originOf)(request)), undefined)
+    const key = this.runner ? undefined : (config.key ?? originOf)(request)
+    const exchange = new Exchange(request, withOverrides(config, caller), configFor(policy, key), caller)
+    const runner = this.runner ?? withOneEndpoint(runnerFor(policy, key!), undefined)
     if (config.streaming && !isUpgrade(request)) {
       return opening(runner, exchange, newTrip, enclosingOf(caller), this.handOver)
     }
