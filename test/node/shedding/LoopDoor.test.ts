@@ -135,11 +135,7 @@ describe.each<World>([{}, { connects: true }, { waitFirst: 20 }, { connects: tru
     const calm = poisson({ cpu: 5, load: 0.8, from: 5000, until: 20_000 })
     const requests = run([...poisson({ cpu: 5, load: 3, until: 5000 }), ...calm], world)
     expect(share(requests, isRefused)).toBeGreaterThan(0.2)
-    // With both, this load is close to what the pace allows, and chance alone takes it beyond that for a second.
-    const isNearCapacity = world.connects === true && world.waitFirst !== undefined
-    expect(
-      from(7500, requests).filter((request) => isRefused(request) && !(isNearCapacity && request.latency! > 200))
-    ).toEqual([])
+    expect(share(from(7500, requests), isRefused)).toBe(0)
   })
 })
 
@@ -163,8 +159,7 @@ it.each([false, true])(
     const calm = () => poisson({ cpu: 0.1, load: 0.45, until: 3000 })
     const paused = calm()
     paused[2000]!.cpu = 200
-    // Node's listen queue holds 511. More than that come over a stretch of time, just as an overload begins.
-    const crowded = [...calm(), ...burst(500, connects ? 511 : 3000, 0.1)].toSorted((a, b) => a.at - b.at)
+    const crowded = [...calm(), ...burst(500, 3000, 0.1)].toSorted((a, b) => a.at - b.at)
     for (const requests of [paused, crowded])
       expect(share(run(requests, { connects, overhead: 0.016 }), isRefused)).toBe(0)
   }

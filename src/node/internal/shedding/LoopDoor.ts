@@ -13,6 +13,8 @@ const LONGEST_SLICE = 50
 /** New connections put off the next slice, but only for as many of them, or requests, as Node's listen queue holds, and this many ms. */
 const MOST_BETWEEN_SLICES = 512
 const LONGEST_BETWEEN_SLICES = 200
+/** Linux lets a listen queue be this long. So many connections, accepted without a break, may all have come at one moment. */
+const LARGEST_CROWD = 4096
 /** A paced slice may start nothing, so the size of earlier ones is remembered, by this share less each time. */
 const FADING = 0.8
 
@@ -44,6 +46,8 @@ export class LoopDoor implements Door {
   private hasBacklog = false
   private acceptedThisTurn = false
   private acceptedLastTurn = false
+  /** Connections accepted since a slice last found the listen queue empty. */
+  private crowd = 0
   /** Since the last slice. */
   private accepts = 0
   private arrivals = 0
@@ -83,6 +87,7 @@ export class LoopDoor implements Door {
   readonly accepted = (): void => {
     this.acceptedThisTurn = true
     this.accepts++
+    this.crowd++
     this.wake()
   }
 
@@ -112,13 +117,16 @@ export class LoopDoor implements Door {
   private review(now: number): void {
     const started = this.lanes.reduce((sum, lane) => sum + (lane?.flow.started ?? 0), 0)
     this.usualStarts = Math.max(started, this.usualStarts * FADING)
+    // A crowd that takes several slices to accept only seems to arrive steadily.
+    const isCrowd = this.crowd >= MOST_BETWEEN_SLICES && this.crowd <= LARGEST_CROWD && this.accepts > this.arrivals / 2
+    if (!this.acceptedLastTurn) this.crowd = 0
     const ahead: Flow = { arrived: 0, started: 0 }
     for (const lane of this.lanes.toReversed()) {
       if (lane === undefined) continue
       ahead.arrived += lane.flow.arrived
       ahead.started += lane.flow.started
       lane.flow.arrived = lane.flow.started = 0
-      lane.review(ahead, this.usualStarts, now)
+      if (!isCrowd) lane.review(ahead, this.usualStarts, now)
     }
   }
 

@@ -7,7 +7,7 @@ const LEAST_IDLE_SHARE = 0.1
 /** The cost includes work that is no request's, so only this share is charged. The rate can then double each period. */
 const CHARGED_SHARE = 0.5
 /** A long turn earns no more milliseconds of credit than this, which holds turns to about twice as long. */
-const MOST_CREDIT = 30
+const MOST_CREDIT = 40
 
 /**
  * Spaces out starts while the loop is busy. A handler that waits for a database and then computes looks free when it
