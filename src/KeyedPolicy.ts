@@ -12,7 +12,10 @@ import type * as Policy from "./Policy.ts"
 
 /** How many keys are kept, for how long, and how they differ. */
 export interface KeyOptions<S extends Section = never> {
-  /** The most keys at one time, up to 1,000,000. Those that `optionsFor` knows have as much room again. Default: 100,000. */
+  /**
+   * The most keys at one time, up to 1,000,000. When none can go, those that `optionsFor` knows have as much room
+   * again, and idle ones that keep coming back have a tenth. Default: 100,000.
+   */
   readonly capacity?: number | undefined
   /** A key that has had no call for this long is dropped. Default: 10 minutes. */
   readonly idleAfter?: Duration.Input | undefined

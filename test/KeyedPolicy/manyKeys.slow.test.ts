@@ -4,6 +4,7 @@ import { Effect, Fiber, Metric, Option, References } from "effect"
 import { KeyedPolicy, Policy, Traffic } from "../../src/index.ts"
 import type { Members } from "../../src/internal/keyed/Members.ts"
 import { stateOf } from "../../src/internal/kit.ts"
+import { RateGate } from "../../src/internal/sections/rateLimit/RateGate.ts"
 import { seededRandom } from "../bench/dependency.ts"
 import { advance, outcome, start, status } from "../support.ts"
 
@@ -110,5 +111,44 @@ it.effect("keeps the cores of open circuits and running calls, and bounds the ot
     expect(inFlight.find(({ attributes }) => attributes!.key === undefined)!.state).toEqual({ value: 1 })
     expect(yield* seriesOf("resilience_attempts_total")).toMatchObject([{ state: { count: 27_002 } }])
     expect(yield* seriesOf("resilience_attempt_duration_seconds")).toMatchObject([{ state: { count: 27_001 } }])
+  }).pipe(isolated)
+)
+
+it.effect.each([{ minimumCalls: 5 }, { window: { calls: 5 } }])(
+  "opens a dead key's circuit though its calls are far apart, with %j",
+  (breaker) =>
+    Effect.gen(function* () {
+      const keyed = yield* KeyedPolicy.make("hosts", { circuitBreaker: breaker })
+      for (let round = 0; round < 5; round++) {
+        yield* outcome(keyed.protect("dead", down))
+        yield* callAll(keyed, 10_100)
+      }
+      expect((yield* keyed.snapshot).keys.open).toEqual(["dead"])
+      expect(awakeKeys(keyed).size).toBe(10_000)
+    }).pipe(isolated)
+)
+
+it.effect("bounds the cores while every key is failing", () =>
+  Effect.gen(function* () {
+    const keyed = yield* KeyedPolicy.make("hosts", { circuitBreaker: {} })
+    yield* Effect.forEach(crowd(25_000), (key) => outcome(keyed.protect(key, down)))
+    expect(awakeKeys(keyed).size).toBeLessThanOrEqual(20_000)
+  }).pipe(isolated)
+)
+
+it.effect("keeps a long quota in little memory, and gives it back at most 2% late and never early", () =>
+  Effect.gen(function* () {
+    const keyed = yield* KeyedPolicy.make("quotas", { rateLimit: { limit: 1000, per: "1 hour" } })
+    yield* callAll(keyed, 1000)
+    const gate = () => (stateOf(keyed) as Members).find("key")!.gate(RateGate)!
+    for (let calls = 1; calls <= 1500; calls++) {
+      yield* advance(4000)
+      expect(yield* keyed.protect("key", ok)).toBe("ok")
+      const late = 1000 - Math.min(calls, 900) - Option.getOrThrow(yield* keyed.snapshotOf("key")).rateLimit.available
+      expect([late >= 0, late <= 20]).toEqual([true, true])
+    }
+    let slices = 0
+    for (let slice = gate().limit["starts"]["oldest"]; slice !== undefined; slice = slice.next) slices++
+    expect(slices).toBeLessThan(50)
   }).pipe(isolated)
 )

@@ -39,6 +39,21 @@ describe("optionsFor", () => {
   const throwing = () => {
     throw new Error("no database")
   }
+  it.effect("forgets nothing that a key has spent when its plan cannot be read during a reload", () =>
+    Effect.gen(function* () {
+      let isDown = false
+      const optionsFor = () => (isDown ? throwing() : hourly)
+      const keyed = yield* KeyedPolicy.make("quotas", { rateLimit: { limit: 2 } }, { optionsFor })
+      expect(yield* served(keyed, "a")).toBe(2)
+      isDown = true
+      yield* keyed.reconfigure({ rateLimit: { limit: 3 } })
+      yield* advance(2000)
+      yield* keyed.snapshotOf("a")
+      isDown = false
+      expect(yield* served(keyed, "a")).toBe(0)
+    })
+  )
+
   it.effect.each([
     [() => ({ rateLimit: { limit: -1 } }), "rateLimit.limit: expected"],
     [() => ({ rateLimit: { limt: 1 } }), "limt: unknown option"],
@@ -90,6 +105,15 @@ describe("a flood of invented keys", () => {
       yield* flood(keyed, 1)
       const stranger = yield* start(keyed.protect("stranger", ok, { wait: true }))
       expect([status(stranger), yield* outcome(keyed.protect("customer", ok))]).toEqual(["running", "ok"])
+    })
+  )
+
+  it.effect("leaves the whole capacity to keys with calls, though an idle one is kept", () =>
+    Effect.gen(function* () {
+      const keyed = yield* KeyedPolicy.make("hosts", { bulkhead: { maxConcurrent: 1 } }, { capacity: 10 })
+      yield* served(keyed, "regular")
+      const calls = yield* Effect.forEach("abcdefghijk".split(""), (key) => start(keyed.protect(key, Effect.never)))
+      expect(calls.filter((call) => status(call) === "running")).toHaveLength(10)
     })
   )
 

@@ -67,7 +67,8 @@ export class KeyTable<V> {
   makeRoom(isKnown: boolean, now: number): boolean {
     const { capacity, entries } = this
     while (entries.size >= capacity && this.evictOne(now, now));
-    return entries.size < (isKnown ? 2 * capacity : capacity)
+    // Spared keys are idle, and must not be why one with a call is refused.
+    return entries.size - this.spared.size < (isKnown ? 2 * capacity : capacity)
   }
 
   /** Keeps the new key until `release`. */
@@ -87,7 +88,7 @@ export class KeyTable<V> {
 
   /** When the first of the keys that have to be kept may go. */
   get nextFreeAt(): number {
-    const at = Math.min(this.kept.earliest?.at ?? Infinity, (this.spared.first?.usedAt ?? Infinity) + this.idleAfter)
+    const at = this.kept.earliest?.at ?? Infinity
     return at === FOR_EVER ? Infinity : at
   }
 

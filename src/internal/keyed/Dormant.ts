@@ -1,6 +1,7 @@
 import type { Config } from "../config/Config.ts"
 import type { Core } from "../policy/Core.ts"
 import { type Meters, RateLimit, timeUntilRested } from "../sections/rateLimit/machines/RateLimit.ts"
+import { SlidingTotal } from "../sections/rateLimit/machines/SlidingTotal.ts"
 import { RateGate } from "../sections/rateLimit/RateGate.ts"
 
 /** What a key has in place of a core, which is over ten times the size: only what its rate limit has counted. */
@@ -28,6 +29,11 @@ export class Dormant {
     this.starts = meters?.starts
     this.costs = meters?.costs
     this.provider = meters?.provider
+  }
+
+  /** From now on its rate limit is kept in less memory, and less exactly. */
+  coarsen(): void {
+    for (const meter of [this.starts, this.costs]) if (meter instanceof SlidingTotal) meter.isCoarse = true
   }
 
   keepFor(now: number): number {

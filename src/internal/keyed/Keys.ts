@@ -1,5 +1,6 @@
 import { type Entry, KeyTable } from "../collections/KeyTable.ts"
 import { List } from "../collections/List.ts"
+import type { Config } from "../config/Config.ts"
 import type { Core } from "../policy/Core.ts"
 import { Dormant } from "./Dormant.ts"
 
@@ -23,7 +24,7 @@ class Awake {
 
 /** What the keys need of their policy. */
 export interface KeysHost {
-  makeCore(key: string): Core
+  makeCore(key: string, config: Config): Core
   /** The core has no calls, and will get no more. */
   drop(core: Core): void
   removed(key: string): void
@@ -60,7 +61,7 @@ export class Keys {
   wake(entry: Key, now: number, given?: Core): Core {
     const { key, value } = entry
     if (value instanceof Awake) return this.moveToBack(value).core
-    const core = given ?? this.host.makeCore(key)
+    const core = given ?? this.host.makeCore(key, value.config)
     value.wakeInto(core, now)
     // Two for one, so that the list shrinks again after a time when none could go.
     for (let tries = 0; tries < 2 && this.awake.size >= this.mostAwake; tries++) this.lull(this.awake.first!, now)
@@ -70,7 +71,9 @@ export class Keys {
 
   private lull(awake: Awake, now: number): void {
     const { core, entry } = awake
-    const dormant = entry.users === 0 ? Dormant.of(core, now) : undefined
+    // A circuit that forgot each failure before the next would never open. But in an outage every key fails.
+    const isKeptAwake = this.awake.size < 2 * this.mostAwake && core.breaker?.isGoingBadly(now)
+    const dormant = entry.users > 0 || isKeptAwake ? undefined : Dormant.of(core, now)
     if (dormant === undefined) return void this.moveToBack(awake)
     entry.value = dormant
     this.awake.remove(awake)

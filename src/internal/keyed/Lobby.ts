@@ -1,5 +1,6 @@
 /** Where calls with `wait: true` stay while a keyed policy has no room for their key. */
 import { WaitQueue } from "../collections/WaitQueue.ts"
+import type { Config } from "../config/Config.ts"
 import { type Applicant, Blocked, type Gate } from "../runner/Gate.ts"
 import { Wait } from "../time/Wait.ts"
 import type { Core } from "../policy/Core.ts"
@@ -12,7 +13,7 @@ export interface Pinned {
 
 /** What the lobby needs of its keyed policy. */
 export interface LobbyHost {
-  makeCore(key: string, lastGate: Gate): Core
+  makeCore(key: string, config: Config, lastGate: Gate): Core
   /** Puts a core in the table of keys, if there is room. */
   seat(key: string, core: Core): Pinned | undefined
   /** A core that never got into the table has no calls left. */
@@ -35,8 +36,8 @@ export class Lobby {
     this.host = host
   }
 
-  pin(key: string): Pinned {
-    const guest = this.guests.get(key) ?? new Guest(key, this)
+  pin(key: string, config: Config): Pinned {
+    const guest = this.guests.get(key) ?? new Guest(key, config, this)
     this.guests.set(key, guest)
     return guest.pin()
   }
@@ -72,10 +73,10 @@ class Guest implements Gate<GuestWait | Guest> {
   private calls = 0
   private seat: Pinned | undefined = undefined
 
-  constructor(key: string, lobby: Lobby) {
+  constructor(key: string, config: Config, lobby: Lobby) {
     this.key = key
     this.lobby = lobby
-    this.core = lobby.host.makeCore(key, this)
+    this.core = lobby.host.makeCore(key, config, this)
   }
 
   pin(): Pinned {

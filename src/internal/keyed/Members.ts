@@ -11,6 +11,7 @@ import { sectionsOf } from "../config/sections.ts"
 import { SECTION_KINDS } from "../sections/all.ts"
 import { BreakerGate } from "../sections/circuitBreaker/BreakerGate.ts"
 import { BulkheadGate } from "../sections/bulkhead/BulkheadGate.ts"
+import { RateGate } from "../sections/rateLimit/RateGate.ts"
 import type { Gate } from "../runner/Gate.ts"
 import { isGateKind } from "../runner/Section.ts"
 import type { Place } from "../runner/Target.ts"
@@ -18,6 +19,7 @@ import { liftedPlan } from "../observing/lifting.ts"
 import { tapped } from "../observing/taps.ts"
 import { bulkheadFull } from "../model/errors.ts"
 import { type Identity, refusedBy } from "../model/refusals.ts"
+import { LONGEST_KEY } from "../model/tenant.ts"
 import { show } from "../options/problems.ts"
 import { callback, Flag, integer, PositiveDuration, withDefault } from "../options/schema.ts"
 import { spared, summarize } from "../telemetry/findings.ts"
@@ -34,9 +36,7 @@ import { Lobby, type LobbyHost, type Pinned } from "./Lobby.ts"
 import { type OptionsFor, Plans } from "./Plans.ts"
 import { Shortcut, type ShortcutHost } from "./Shortcut.ts"
 
-export const LONGEST_KEY = 512
-
-/** Up to this many keys, each has a core from its first call, and so has counts of its own. */
+/** Up to this many keys, each has a core from its first call, and so has counts of its own, and an exact rate limit. */
 const FEW_KEYS = 1000
 
 export const KeysSchema = Struct({
@@ -89,13 +89,25 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
 
   /** For adapters, which read a call's settings before it begins. */
   configFor(key: string): Config {
-    return this.plans.configOrBase(key)
+    return this.plans.configOr(key, this.config)
   }
 
   /** A key's core, if the key is there. Looking neither adds the key nor keeps it. */
   find(key: string): Core | undefined {
     const entry = this.keys.table.entries.get(key)
     return entry && this.wake(entry)
+  }
+
+  /** Where a key that has a call stands with its rate limit. Unlike `find`, it wakes no key that has taken a shortcut. */
+  rateOf(key: string): { readonly config: Config; readonly available: number; readonly restedIn: number } | undefined {
+    const value = this.keys.table.entries.get(key)?.value
+    if (value === undefined || this.config.rateLimit === undefined) return undefined
+    const now = this.timer.now()
+    if (value instanceof Dormant) {
+      return { config: value.config, available: value.starts!.available(now), restedIn: value.keepFor(now) }
+    }
+    const gate = value.core.gate(RateGate)!
+    return { config: value.core.config, available: gate.limit.available(now), restedIn: gate.keepFor(now) }
   }
 
   names(): Iterable<string> {
@@ -113,7 +125,7 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
     const now = this.timer.now()
     const entry = this.acquire(key, config, now)
     if (entry === undefined && config.observeOnly) return this.placeToObserve(config, waits)
-    if (entry === undefined) return waits === true ? this.lobby.pin(key) : undefined
+    if (entry === undefined) return waits === true ? this.lobby.pin(key, config) : undefined
     const { value } = entry
     const mayStayDormant = this.hasOnlyRateLimit && value instanceof Dormant && this.keys.table.entries.size > FEW_KEYS
     if (mayStayDormant && Shortcut.isOpenTo(value, config, now)) return new Shortcut(this, entry, value)
@@ -141,8 +153,7 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
     this.metrics.remove(key)
   }
 
-  makeCore(key: string, lastGate?: Gate): Core {
-    const config = this.plans.configOrBase(key)
+  makeCore(key: string, config: Config, lastGate?: Gate): Core {
     const core = new Core(this.name, config, lastGate ? { ...this.coreOptions, lastGate } : this.coreOptions)
     core.reporter.partOf(this.reporter, key)
     this.onNewKey(core)
@@ -150,7 +161,7 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
   }
 
   seat(key: string, core: Core): Pinned | undefined {
-    const config = this.plans.configOrBase(key)
+    const config = this.plans.configOr(key, core.config)
     const now = this.timer.now()
     const entry = this.add(key, config, now)
     return entry && this.pinned(entry, config, now, core)
@@ -180,10 +191,10 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
     const { keys, timer } = this
     const changes = changesBetween(this.config, config)
     const plans = (this.plans = new Plans(this.name, config, this.plans.optionsFor))
-    for (const [key, core] of this.allCores()) core.reconfigure(plans.configOrBase(key))
-    for (const entry of config.rateLimit ? keys.table.entries.values() : []) {
+    for (const [key, core] of this.allCores()) core.reconfigure(plans.configOr(key, core.config))
+    for (const entry of keys.table.entries.values()) {
       const { key, value } = entry
-      if (value instanceof Dormant) entry.value = Dormant.under(plans.configOrBase(key), timer.now(), value)
+      if (value instanceof Dormant) entry.value = Dormant.under(plans.configOr(key, value.config), timer.now(), value)
     }
     keys.table.reconsider(timer.now())
     this.lobby.serve()
@@ -256,7 +267,9 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
     const { table } = this.keys
     if (!table.makeRoom(config !== this.config, now)) return undefined
     this.metrics.add(key)
-    return table.add(key, Dormant.under(config, now))
+    const dormant = Dormant.under(config, now)
+    if (table.entries.size >= FEW_KEYS) dormant.coarsen()
+    return table.add(key, dormant)
   }
 
   private pinned(entry: Key, config: Config, now: number, given?: Core): Pinned {

@@ -33,12 +33,15 @@ export class Plans {
     return this.byIdentity.get(plan) ?? this.learn(plan)
   }
 
-  /** For where no caller could hear of a bad plan. The key's next call will. */
-  configOrBase(key: string): Config {
+  /**
+   * For where no caller could hear of a bad plan. The key's next call will. Until then it keeps what it `has`, since
+   * under another config it could forget what it has spent.
+   */
+  configOr(key: string, has: Config): Config {
     if (this.optionsFor === undefined) return this.base
     return Result.getOrElse(
       Result.try(() => this.configOf(key)),
-      () => this.base
+      () => has
     )
   }
 

@@ -3,6 +3,8 @@ import { Context, Effect, Layer, Logger, Schema } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
 import { HttpApi, HttpApiEndpoint, HttpApiGroup, OpenApi } from "effect/http-api"
 import { RateLimiter } from "effect/persistence"
+import type { Members } from "../../../src/internal/keyed/Members.ts"
+import { stateOf } from "../../../src/internal/kit.ts"
 import { Ingress } from "../../../src/http/index.ts"
 import { KeyedPolicy, Policy, Tenant } from "../../../src/index.ts"
 import { CurrentDoor } from "../../../src/internal/model/Door.ts"
@@ -95,6 +97,29 @@ describe("a keyed quota", () => {
       expect([(yield* get(url)).status, ...(yield* statusesOf(url, "", ""))]).toEqual([200, 200, 429])
       const [a, b] = ["a", "b"].map((end) => "x".repeat(5000) + end)
       expect(yield* statusesOf(url, a!, a!, a!, b!)).toEqual([200, 200, 429, 200])
+    })
+  )
+
+  it.effect("gives its plan to a tenant whose id is as long as a key may be", () =>
+    Effect.gen(function* () {
+      const id = "x".repeat(512)
+      const optionsFor = (key: string) => (key === id ? { rateLimit: { limit: 3 } } : undefined)
+      const quota = yield* KeyedPolicy.make("quotas", twoAMinute, { optionsFor })
+      const url = yield* serve(Layer.provide(HttpRouter.add("GET", "/", ok), Ingress.layer({ tenant, quota })))
+      expect(yield* statusesOf(url, id, id, id, id)).toEqual([200, 200, 200, 429])
+    })
+  )
+
+  it.effect("tells one of many tenants where it stands, and builds it no policy for that", () =>
+    Effect.gen(function* () {
+      const quota = yield* KeyedPolicy.make("quotas", { rateLimit: { limit: 10, per: "1 minute" } }, { metrics: false })
+      for (let other = 0; other < 1000; other++) yield* quota.protect(`other ${other}`, Effect.void)
+      const url = yield* serve(Layer.provide(HttpRouter.add("GET", "/", ok), Ingress.layer({ tenant, quota })))
+      for (let left = 9; left >= 0; left--) {
+        expect((yield* from(url, "a")).headers.ratelimit).toBe(`"default";r=${left};t=60`)
+        if (left === 8) expect((stateOf(quota) as Members).byKey()).toHaveLength(1000)
+      }
+      expect(yield* statusesOf(url, "a")).toEqual([429])
     })
   )
 

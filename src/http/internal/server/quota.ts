@@ -5,16 +5,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
-import {
-  LONGEST_KEY,
-  makeTenant,
-  RateGate,
-  rateLimited,
-  resolve,
-  runnerFor,
-  stateOf,
-  Timer
-} from "../../../internal/kit.ts"
+import { rateLimited, resolve, runnerFor, shortened, stateOf, Timer } from "../../../internal/kit.ts"
 import type { Any, Source } from "../../../Policy.ts"
 import { type EntranceConfig, invalid, type SharedQuotaConfig } from "./options.ts"
 
@@ -24,7 +15,7 @@ export type Quota = <A>(key: string, work: Effect.Effect<A, unknown>, tell: Tell
 type Tell = (headers: Readonly<Record<string, string>>) => void
 
 /** Makes a key of whatever a caller sent. Callers who sent nothing share one. */
-export const keyOf = (id: string): string => (id.length > LONGEST_KEY ? makeTenant(id).id : id || "(none)")
+export const keyOf = (id: string): string => shortened(id) || "(none)"
 
 export const quotaOf = Effect.fnUntraced(function* (given: NonNullable<EntranceConfig["quota"]>) {
   if (Predicate.hasProperty(given, "limiter")) return yield* sharedQuota(given as SharedQuotaConfig)
@@ -50,15 +41,13 @@ const keyedQuota = (policy: Any): Quota => {
   return (key, work, tell) => {
     let hasTold = false
     const tellOnce = (refusal?: unknown): void => {
-      const core = hasTold ? undefined : members.find(key)
-      const gate = core?.gate(RateGate)
+      const rate = hasTold ? undefined : members.rateOf(key)
       hasTold = true
       // Clients slow down when they hear of a quota, so one that is only observed is kept from them.
-      if (gate === undefined || core!.config.observeOnly) return
-      const { limit, per } = core!.config.rateLimit!
-      const now = core!.timer.now()
-      const wait = Predicate.hasProperty(refusal, "retryAfter") ? refusal.retryAfter : gate.keepFor(now)
-      tell(headersFor(limit, per, gate.snapshot(now).available, Duration.toMillis(wait as Duration.Input)))
+      if (rate === undefined || rate.config.observeOnly) return
+      const { limit, per } = rate.config.rateLimit!
+      const wait = Predicate.hasProperty(refusal, "retryAfter") ? refusal.retryAfter : rate.restedIn
+      tell(headersFor(limit, per, rate.available, Duration.toMillis(wait as Duration.Input)))
     }
     const admitted = Effect.suspend(() => (tellOnce(), work))
     return Effect.tapError(runnerFor(policy, key).protect(admitted, ONCE), (error) =>

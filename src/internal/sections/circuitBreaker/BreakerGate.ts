@@ -5,6 +5,7 @@ import type * as Tracer from "effect/Tracer"
 import type { Transition } from "../../../Event.ts"
 import type { CircuitState, SectionStates } from "../../../Snapshot.ts"
 import { Breaker, type BreakerConfig } from "./machines/Breaker.ts"
+import { isBad } from "./machines/Rule.ts"
 import type { Ticket } from "./machines/Ticket.ts"
 import type { Results, Window } from "./machines/Window.ts"
 import { circuitOpen } from "../../model/errors.ts"
@@ -142,6 +143,13 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
 
   isForced(now: number): boolean {
     return this.breaker.forced && this.orderLeft(now) > 0
+  }
+
+  /** Whether the circuit will open if results go on as they have lately. */
+  isGoingBadly(now: number): boolean {
+    const { config, rule, window } = this.breaker
+    const results = window.results(now)
+    return (rule.badInARow ?? 0) > 0 || (results.calls > 0 && isBad(results, results.calls, config))
   }
 
   /** Hosts that are gone for good must not fill a table of keys, so a circuit that nobody tries goes in the end. */

@@ -2,6 +2,9 @@ import { RATE_ROUNDING } from "./rateRounding.ts"
 
 /** Spending that is close in time is kept as one sum, so that memory does not grow with the limit. */
 const SLICES = 2000
+/** A coarse total also adds to a slice that is within this part of its span, and stays within this part of its capacity. */
+const COARSE_SPAN = 0.1
+const COARSE_AMOUNT = 0.02
 
 /** What was spent in a short stretch of time. All of it counts from the last moment, so nothing comes back early. */
 export interface Slice {
@@ -15,6 +18,8 @@ export interface Slice {
 export class SlidingTotal {
   capacity = 0
   span = 0
+  /** For one of very many, which cannot each keep a slice for every call. Up to 2% of the capacity comes back late. */
+  isCoarse = false
   private largest = 0
   private total = 0
   /** After `keepAtMost`: what was left, and when. The rest of the capacity comes back evenly over one span. */
@@ -81,7 +86,7 @@ export class SlidingTotal {
 
   spend(amount: number, now: number): Slice {
     let slice = this.oldest && this.newest
-    if (slice === undefined || now - slice.firstAt > this.span / SLICES) {
+    if (slice === undefined || now - slice.firstAt > this.widthFor(slice.amount + amount)) {
       const next: Slice = { firstAt: now, lastAt: now, amount: 0, next: undefined }
       if (slice === undefined) this.oldest = next
       else slice.next = next
@@ -98,6 +103,10 @@ export class SlidingTotal {
     const refunded = Math.min(amount, slice.amount)
     slice.amount -= refunded
     this.total -= refunded
+  }
+
+  private widthFor(amount: number): number {
+    return this.isCoarse && amount <= COARSE_AMOUNT * this.capacity ? COARSE_SPAN * this.span : this.span / SLICES
   }
 
   private endOf({ amount, lastAt }: Slice): number {
