@@ -62,6 +62,31 @@ describe.each([
       expect((yield* timed(db.call(Effect.void))).took).toBeGreaterThanOrEqual(9000)
     })
   )
+
+  it.effect("slow calls, the limit holds for waiting calls whose own callers have ended", () =>
+    Effect.gen(function* () {
+      const db = yield* make
+      let most = 0
+      const write = db.call(Effect.map(db.running, (running) => (most = Math.max(most, running))))
+      yield* start(all(2, db.call(Effect.andThen(Effect.sleep(5), Effect.forkDetach(write, { startImmediately: true })))))
+      yield* start(all(2, Priority.with(db.call(Effect.sleep(9000)), "critical")))
+      yield* timed(Effect.sleep(10_000), 10_000)
+      expect(most).toBeOneOf([1, 2])
+    })
+  )
+
+  it.effect("a slow call, and an idle stream with a waiting call inside it, the limit holds", () =>
+    Effect.gen(function* () {
+      const db = yield* make
+      let most = 0
+      const write = db.call(Effect.map(db.running, (running) => (most = Math.max(most, running))))
+      const writing = Stream.unwrap(Effect.as(Effect.forkScoped(Effect.delay(write, 5)), rows))
+      yield* start(db.call(Effect.sleep(9000)))
+      yield* start(Stream.runForEach(db.read(writing), () => Effect.sleep(20_000)))
+      yield* timed(Effect.sleep(10_000), 10_000)
+      expect(most).toBe(2)
+    })
+  )
 })
 
 it.effect.each([10, 15_000, 29_000])("a lesser call that costs %i gets its turn beside steady use", (cost) =>

@@ -25,8 +25,13 @@ export class Standstill {
   }
 
   get isReached(): boolean {
-    const held = this.callers.size + this.idleStreams.size
-    return held > 0 && held >= this.host.reporter.unfinished
+    const { callers, host, idleStreams } = this
+    const needed = Math.max(1, host.reporter.unfinished)
+    if (callers.size + idleStreams.size < needed) return false
+    // An attempt can be in both, and a waiting call that was forked can outlast the attempt that made it.
+    let held = idleStreams.size
+    for (const caller of callers.keys()) if (caller.state !== "finished" && !idleStreams.has(caller)) held++
+    return held >= needed
   }
 
   setIdle(stream: Bounds, reader: Fiber.Fiber<unknown, unknown> | undefined): void {
