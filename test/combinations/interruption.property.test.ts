@@ -13,7 +13,8 @@ it.each(Array.from({ length: 24 }, (_, seed) => seed))("leaves nothing behind (s
   const { trace } = await runProgram(library, seed)
   expect(trace.length).toBeGreaterThanOrEqual(7)
   for (let at = 0; at < 30; at++) {
-    for (const disturbance of [{ interruptAtLine: at }, { stepsBetweenYields: 3, interruptAtTask: at }]) {
+    for (const when of [{ interruptAtLine: at }, { stepsBetweenYields: 3, interruptAtTask: at }]) {
+      const disturbance = { ...when, isChanging: at % 3 === seed % 3 }
       const left = leftBy(await runProgram(library, seed, disturbance))
       expect(new Set(left), JSON.stringify([disturbance, left])).toEqual(new Set([0]))
     }

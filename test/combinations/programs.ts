@@ -12,6 +12,8 @@ export interface Disturbance {
   /** Fibers yield after this many steps, and each caller is interrupted after `interruptAtTask` yields. */
   readonly stepsBetweenYields?: number
   readonly interruptAtTask?: number
+  /** Callers have tenants, and between calls the policies begin and cease to only observe. */
+  readonly isChanging?: boolean
 }
 
 const VERDICTS: Record<string, Library.Policy.Verdict> = {
@@ -65,11 +67,11 @@ const optionsOf = (...path: ReadonlyArray<number>): Library.Policy.Options => {
 }
 
 export const runProgram = async (library: typeof Library, seed: number, disturbance: Disturbance = {}) => {
-  const { Balancer, Deadline, KeyedPolicy, Policy, Priority } = library
+  const { Balancer, Deadline, KeyedPolicy, Policy, Priority, Tenant } = library
   const time = new VirtualTime()
   const trace: Array<string> = []
   const callers: Array<Fiber.Fiber<unknown, unknown>> = []
-  const snapshots: Array<Effect.Effect<Library.Policy.Snapshot>> = []
+  const handles: Array<Library.Policy.Any> = []
   const held = { resources: 0 }
   const note = (call: number, line: string) => {
     if (trace.push(`${time.now.toFixed(2)} #${call} ${line}`) === disturbance.interruptAtLine)
@@ -88,7 +90,7 @@ export const runProgram = async (library: typeof Library, seed: number, disturba
         : kind === "keyed"
           ? yield* KeyedPolicy.make(name, options, { capacity: 2 })
           : yield* Balancer.make(name, options, { endpoints: ["a", "b"] })
-    snapshots.push(policy.snapshot)
+    handles.push(policy)
     return <Result>(method: string, key: string, work: (place: string) => unknown, call: object): Result => {
       const use = Reflect.get(policy, method)
       if (kind === "single") return use(work("only"), call)
@@ -181,7 +183,9 @@ export const runProgram = async (library: typeof Library, seed: number, disturba
         Effect.withFiber((fiber) => say(call, `${show(exit)} ${JSON.stringify(fiber.getRef(CurrentLogAnnotations))}`))
       )
       const caller = Priority.with(Effect.scoped(reported), pick("low", "normal", "normal", "critical"))
-      const paced = Effect.provideService(caller, Scheduler.MaxOpsBeforeYield, disturbance.stepsBetweenYields ?? 2048)
+      const owned = disturbance.isChanging ? Tenant.with(caller, pick("ann", "ann", "bob")) : caller
+      if (disturbance.isChanging) yield* pick(...handles).reconfigure({ observeOnly: pick(true, true, false) })
+      const paced = Effect.provideService(owned, Scheduler.MaxOpsBeforeYield, disturbance.stepsBetweenYields ?? 2048)
       const fiber = (callers[call] = yield* Effect.forkDetach(paced))
       if (disturbance.interruptAtTask !== undefined) {
         yield* Effect.replicateEffect(Effect.yieldNow, disturbance.interruptAtTask)
@@ -191,7 +195,16 @@ export const runProgram = async (library: typeof Library, seed: number, disturba
       yield* Effect.sleep(upTo(12) + 0.13)
     }
     yield* Effect.sleep(60_000)
-    return yield* Effect.all(snapshots)
+    // No snapshot shows a place in a line that was never given up, but it would hold these up for ever.
+    for (const [index, use] of disturbance.isChanging ? policies.entries() : []) {
+      yield* handles[index]!.reconfigure({ observeOnly: false })
+      for (const priority of ["low", "normal", "critical"] as const) {
+        const last = use<Effect.Effect<void>>("protect", "x", () => Effect.void, { wait: true })
+        callers.push(yield* Effect.forkDetach(Priority.with(last, priority)))
+      }
+      yield* Effect.sleep(5000)
+    }
+    return yield* Effect.forEach(handles, ({ snapshot }) => snapshot)
   })
 
   const logger = Logger.make(({ message }) => note(-1, `log ${String(message).slice(0, 70)}`))
