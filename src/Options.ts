@@ -41,7 +41,7 @@ export type TimeoutOptions =
 
 /** Waits that grow by `factor` from `base` up to `max`. */
 export interface GrowthOptions {
-  /** Default: 100 ms. */
+  /** Default: 100 ms, or `max` if that is shorter. */
   readonly base?: Duration.Input | undefined
   /** At least 1. Default: 2. */
   readonly factor?: number | undefined

@@ -68,7 +68,9 @@ describe.each([
       const db = yield* make
       let most = 0
       const write = db.call(Effect.map(db.running, (running) => (most = Math.max(most, running))))
-      yield* start(all(2, db.call(Effect.andThen(Effect.sleep(5), Effect.forkDetach(write, { startImmediately: true })))))
+      yield* start(
+        all(2, db.call(Effect.andThen(Effect.sleep(5), Effect.forkDetach(write, { startImmediately: true }))))
+      )
       yield* start(all(2, Priority.with(db.call(Effect.sleep(9000)), "critical")))
       yield* timed(Effect.sleep(10_000), 10_000)
       expect(most).toBeOneOf([1, 2])

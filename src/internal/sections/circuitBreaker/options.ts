@@ -56,7 +56,7 @@ export const BreakerOptions: Option<BreakerConfig> = converted(
       failurePercent: failurePercent ?? defaults.failurePercent,
       openBase: Math.min(base, max),
       openMax: max,
-      forcedWait: openFor.max ?? Math.max(base, FORCED_WAIT),
+      forcedWait: Math.max(max, FORCED_WAIT),
       trialCalls: trialCalls ?? defaults.trialCalls,
       trialTimeout: trialTimeout ?? defaults.trialTimeout
     }

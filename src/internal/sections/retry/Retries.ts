@@ -58,7 +58,6 @@ export class Retries<A, E> implements Series<A, E> {
     // "Nothing happened" is true only of this attempt, so it must not hide an earlier one that may have taken effect.
     const keepsEarlier =
       earlier !== undefined && !hasDied && (ending === "refused" || (earlier.isInDoubt && attempt.seemsUnapplied))
-    for (const unwanted of [this.passedOver, keepsEarlier ? undefined : earlier]) unwanted?.judgement.drop?.()
     call.best = keepsEarlier ? earlier : attempt
     this.passedOver = keepsEarlier ? attempt : undefined
     // Only now is it certain which of two responses the caller will never read.

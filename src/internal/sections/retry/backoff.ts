@@ -20,7 +20,7 @@ export const GrowthSchema = converted(
     max: optional(FiniteDuration),
     jitter: withDefault(Union([Jitter, Struct({ percent: Percent })]), "full")
   }).check(baseWithinMax),
-  ({ base = 100, max = Math.max(base, 10_000), ...rest }) => ({ ...rest, base, max })
+  ({ base = 100, max = Math.max(base, 10_000), ...rest }) => ({ ...rest, base: Math.min(base, max), max })
 )
 
 const scheduleOf = ({ base, factor, jitter, max }: typeof GrowthSchema.Type): Schedule.Schedule<Duration.Duration> => {
@@ -29,13 +29,13 @@ const scheduleOf = ({ base, factor, jitter, max }: typeof GrowthSchema.Type): Sc
     if (jitter === "full") return [0, ceiling]
     if (jitter === "equal") return [ceiling / 2, ceiling]
     if (jitter === "none") return [ceiling, ceiling]
-    if (jitter === "decorrelated") return [Math.min(base, max), Math.min(max, previous * (factor + 1))]
+    if (jitter === "decorrelated") return [base, Math.min(max, previous * (factor + 1))]
     return [ceiling * (1 - jitter.percent / 100), Math.min(max, ceiling * (1 + jitter.percent / 100))]
   }
 
   return Schedule.fromStep(
     Effect.sync(() => {
-      let ceiling = Math.min(base, max)
+      let ceiling = base
       let previous = ceiling
       return () =>
         Effect.map(Random.next, (draw): [Duration.Duration, Duration.Duration] => {
