@@ -242,6 +242,36 @@ describe("a bare listener", () => {
     await Promise.all([resilience.close(), expect(text(response)).rejects.toThrow("aborted")])
   })
 
+  it("sends the events that a subscription has written before it is cut", async () => {
+    const events = "data: 1\n\n".repeat(2_000_000)
+    const { open, resilience } = await serve((_, response) => response.write(events))
+    const [response] = await once(open({ headers: { accept: "text/event-stream" } }).end(), "response")
+    const closed = resilience.close()
+    await sleep(50)
+    let received = 0
+    response.on("data", (chunk: Buffer) => (received += chunk.length))
+    await Promise.all([closed, once(response, "error")])
+    expect(received).toBe(events.length)
+  })
+
+  it("cuts a subscription that connects again while `close` waits for another response", async () => {
+    const answer = gate<void>()
+    const { open, resilience, send } = await serve(
+      ({ headers }, response) =>
+        headers.accept ? response.write("data: 1\n\n") : answer.then(() => response.end("whole")),
+      { policy: "stock" }
+    )
+    const subscribe = async () => text((await once(open({ headers: { accept: "text/event-stream" } }).end(), "response"))[0])
+    const slow = send()
+    await soon(() => expect(resilience.policies.stock.snapshot().inFlight).toBe(1))
+    const closed = resilience.close()
+    await sleep(50)
+    await expect(subscribe()).rejects.toThrow()
+    answer.open()
+    expect((await slow).body).toBe("whole")
+    await closed
+  })
+
   it("starts the most important request first, though handlers compute only after an `await`", async () => {
     const started: Array<unknown> = []
     const { send } = await serve(

@@ -60,27 +60,30 @@ export class Guard implements Host {
 
   /** Goes on serving while load balancers move away, and then waits for the responses that are open. */
   drain(millis: number): Effect.Effect<void> {
+    // A subscription has no end to wait for, and an `EventSource` connects again by itself. What was written is sent first.
+    const cutSubscriptions = Effect.sync(() =>
+      this.forEachOpen((visit) => {
+        const { socket } = visit.response
+        if (socket?.writable && isSubscription(visit)) socket.destroySoon()
+      })
+    )
     const finished = Effect.whileLoop({
       while: () => this.open.size > 0,
-      body: () => Effect.sleep(CHECK_EVERY),
+      body: () => Effect.andThen(cutSubscriptions, Effect.sleep(CHECK_EVERY)),
       step: () => {}
     })
     const giveUp = Effect.suspend(() => {
       const warning = `Cut off ${this.open.size} responses, ${LONGEST_FINISH} after draining`
-      this.cut(() => true)
+      this.forEachOpen(({ response }) => response.destroy())
       return Effect.logWarning(warning)
     })
     return Effect.sync(() => (this.isDraining = true)).pipe(
       Effect.andThen(Effect.sleep(millis)),
-      // A subscription has no end to wait for, and an `EventSource` connects again by itself.
-      Effect.map(() => this.cut(isSubscription)),
       Effect.andThen(Effect.timeoutOrElse(finished, { duration: LONGEST_FINISH, orElse: () => giveUp }))
     )
   }
 
-  private cut(isEndless: (visit: NodeVisit) => boolean): void {
-    for (let visit = this.open.first; visit !== undefined; visit = visit.next) {
-      if (isEndless(visit)) visit.response.destroy()
-    }
+  private forEachOpen(act: (visit: NodeVisit) => void): void {
+    for (let visit = this.open.first; visit !== undefined; visit = visit.next) act(visit)
   }
 }
