@@ -29,6 +29,9 @@ tests:
           values: 2x16 0x13
         }
       - { series: 'resilience_finding_severity{instance="a",policy="observing",reason="wouldAct"}', values: 1x30 }
+      # A small pool that is in use at one scrape in three.
+      - series: 'resilience_finding_severity{instance="a",policy="pool",reason="bulkheadFull"}'
+        values: 2 0 0 2 0 0 2 0 0 2 0 0 2 0 0 2 0 0 2 0 0 2 0 0 2 0 0
     alert_rule_test:
       - { alertname: LastingTrouble, eval_time: 5m45s }
       - alertname: LastingTrouble

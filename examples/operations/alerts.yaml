@@ -14,8 +14,9 @@ groups:
           summary: "{{ $labels.policy }} on {{ $labels.instance }} has been hurting callers for a minute: {{ $labels.reason }}"
           runbook_url: "docs/operating.md#{{ $labels.reason | toLower }}"
 
+      # A small bulkhead is often full for a moment. BulkheadNearlyFull is for one that stays so.
       - alert: LastingTrouble
-        expr: max_over_time(resilience_finding_severity[1m]) == 2
+        expr: max_over_time(resilience_finding_severity{reason!="bulkheadFull"}[1m]) == 2
         for: 6m
         labels: { severity: warning }
         annotations:
