@@ -78,6 +78,40 @@ describe("a hang that callers do not wait out", () => {
     })
   )
 
+  it.effect("is named when every caller has a short timer of its own, which the policy cannot see", () =>
+    Effect.gen(function* () {
+      const { metric } = yield* told(payments, (policy) =>
+        traffic(20, (index) => leavingAfter(500)(policy.protect(index < 20 ? Effect.sleep(50) : Effect.never)))
+      )
+      expect(metric).toEqual({ callsCutOff: 3 })
+    })
+  )
+
+  it.effect.each([
+    ["the reader", (stream) => Deadline.within(Stream.runDrain(stream), 700)],
+    ["the stream", (stream) => Stream.runDrain(Deadline.withinStream(stream, 700))]
+  ])("is named when streams start and then stall, until the deadline around %s", ([, read]) =>
+    Effect.gen(function* () {
+      const stalling = Stream.concat(Stream.make(1), Stream.never)
+      const { circuit, metric } = yield* told(payments, (policy) =>
+        traffic(15, () => read(policy.protectStream(stalling)))
+      )
+      expect([metric, circuit]).toEqual([{ callsCutOff: 3 }, "Closed"])
+    })
+  )
+
+  it.effect("is not a call that always loses a quick race, or a subscription that may be quiet", () =>
+    Effect.gen(function* () {
+      const quiet = Stream.concat(Stream.make(1), Stream.never)
+      for (const call of [
+        (policy) => Effect.race(policy.protect(Effect.sleep(200)), Effect.sleep(20)),
+        (policy) => Deadline.within(Stream.runDrain(policy.protectStream(quiet, { idleTimeout: "Infinity" })), 700)
+      ]) {
+        expect(yield* told(payments, (policy) => traffic(15, () => call(policy)))).toMatchObject(nothing)
+      }
+    })
+  )
+
   it.effect("is not one impatient caller, who makes most of the calls and cannot open the circuit", () =>
     Effect.gen(function* () {
       const result = yield* told(payments, (policy) =>
@@ -124,6 +158,20 @@ describe("answers that the breaker ignores", () => {
         traffic(30, (index) => policy.protect(status(index % 2 === 0 ? 404 : index % 10 === 1 ? 401 : 200)))
       )
       expect(result).toMatchObject(nothing)
+    })
+  )
+
+  it.effect.each([90_000, 600_000])("are found when the only calls come %s ms apart, between scrapes", (apart) =>
+    Effect.gen(function* () {
+      const { metric } = yield* told(payments, (policy) =>
+        Effect.gen(function* () {
+          for (let elapsed = 0; elapsed <= 4 * apart; elapsed += 30_000) {
+            if (elapsed % apart === 0) yield* policy.protect(status(401))
+            yield* Effect.andThen(advance(30_000), Metric.snapshot)
+          }
+        })
+      )
+      expect(metric).toEqual({ callsUnauthorized: 3 })
     })
   )
 
@@ -219,6 +267,31 @@ describe("keys and endpoints", () => {
     })
   )
 
+  it.effect("a thousand keys over their limits do not flood the log, and an order is still logged", () =>
+    Effect.gen(function* () {
+      const options = { rateLimit: { limit: 1, per: "1 hour" }, circuitBreaker: {} } as const
+      const { logs } = yield* told(KeyedPolicy.make("visitors", options), (visitors) =>
+        Effect.gen(function* () {
+          const call = (key: string) => Effect.ignore(visitors.protect(key, Effect.void))
+          for (let index = 0; index < 8000; index++) {
+            if (index === 7000) yield* advance(10_000)
+            yield* call(`visitor-${index % 1000}`)
+          }
+          yield* visitors.circuit.force("visitor-1", { state: "Open", for: "1 hour" })
+          yield* advance(60_000)
+          yield* Effect.replicateEffect(call("late"), 6)
+          yield* Effect.andThen(advance(10_000), call("late"))
+        })
+      )
+      expect(logs).toHaveLength(103)
+      expect(logs.slice(100)).toEqual([
+        expect.stringMatching(/^Warn: The keys of "visitors" have logged 100 lines/),
+        expect.stringContaining("is forced open"),
+        expect.stringContaining("callsRefused")
+      ])
+    })
+  )
+
   it.effect("one bad replica is a warning that names it with its cause", () =>
     Effect.gen(function* () {
       let attempts = 0
@@ -238,3 +311,15 @@ describe("keys and endpoints", () => {
     })
   )
 })
+
+it.effect("a check that fails is in the metric, from one probe until the next", () =>
+  Effect.gen(function* () {
+    let hasRoom = false
+    const health = yield* Health.make({ checks: { disk: Effect.sync(() => hasRoom) } })
+    const afterProbe = Effect.andThen(health.report, Metric.snapshot)
+    const attributes = { policy: "disk", reason: "checkFailed" }
+    expect(yield* afterProbe).toMatchObject([{ attributes, state: { value: 3 } }])
+    hasRoom = true
+    expect(yield* afterProbe).toMatchObject([{ attributes, state: { value: 0 } }])
+  }).pipe(Effect.provideService(Metric.MetricRegistry, new Map()))
+)

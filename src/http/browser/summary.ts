@@ -13,7 +13,7 @@ export const TONES: Readonly<Record<Severity, string>> = { critical: "red", warn
 
 const rankOf = ({ severity }: Finding): number => Object.keys(TONES).indexOf(severity)
 
-const placeOf = ({ key, name = "" }: Finding): string => nameOf(name, key)
+const placeOf = ({ key, name = "This instance" }: Finding): string => nameOf(name, key)
 
 /** One for each policy, key or replica, so that one outage does not push the others out of view. Its row has the rest. */
 const worstFindings = ({ findings }: State): ReadonlyArray<Finding> =>

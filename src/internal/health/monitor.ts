@@ -6,6 +6,7 @@ import type { Finding, Monitor, Options, Report } from "../../Health.ts"
 import type { Any, Snapshot, Source } from "../../Policy.ts"
 import { resolve } from "../model/source.ts"
 import { coreOf } from "../policy/handle.ts"
+import { registerFindings } from "../telemetry/metrics/findings.ts"
 import { sleepInBackground } from "../time/sources.ts"
 import { boundedCheck } from "./check.ts"
 import { findingsOf, isOpenHere, overCeiling, statusOf, unready } from "./findings.ts"
@@ -36,10 +37,16 @@ export const makeMonitor = Effect.fnUntraced(function* (
   const checks = Object.entries(config.checks).map(([name, check]) =>
     boundedCheck(name, check, Duration.millis(checkTimeout), context)
   )
+  let failedChecks: ReadonlyArray<Finding> = []
+  // A scrape must not wait for a check, so the metric has what the latest probe found.
+  for (const name of Object.keys(config.checks)) {
+    const remove = registerFindings(name, context, () => failedChecks.filter((each) => each.name === name), ["checkFailed"])
+    yield* Effect.addFinalizer(() => Effect.sync(remove))
+  }
   let wasReady = true
 
   const report = Effect.gen(function* () {
-    const failedChecks = yield* Effect.all(checks, { concurrency: "unbounded" })
+    failedChecks = (yield* Effect.all(checks, { concurrency: "unbounded" })).flat()
     const snapshots = yield* Effect.forEach(policies, (policy) => policy.snapshot)
     const open = snapshots.filter((snapshot, index) => policies[index] !== ingress && isOpenHere(snapshot))
     const findings: Array<Finding> = [
@@ -52,7 +59,7 @@ export const makeMonitor = Effect.fnUntraced(function* (
       }),
       ...overCeiling("tooManyOpenCircuits", open, maxOpenCircuits),
       ...overCeiling("tooManySaturatedBulkheads", dependencies.filter(saturated), maxSaturatedBulkheads),
-      ...failedChecks.flat()
+      ...failedChecks
     ]
     if (ingress !== undefined && saturated(ingress)) {
       const message = `saturated for ${Duration.format(Duration.millis(saturatedFor))} or more`

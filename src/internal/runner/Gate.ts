@@ -62,6 +62,8 @@ export interface Score {
   readonly latency: number
   /** What it was allowed, or `Infinity`. */
   readonly timeLimit: number
+  /** For an open stream that its reader left: how long its source had been silent, if that was most of its life. */
+  readonly silence?: number | undefined
   /** If it failed: what kind of error that was. */
   readonly errorTag?: string | undefined
   /** The value, element or error that was judged. */

@@ -70,6 +70,7 @@ export class Reads<A, E, Start extends Opened<A, E>> {
   private judged<F>(pull: Chunks<A, F>): Chunks<A, F> {
     return Effect.onExitPrimitive(pull, (exit): undefined => {
       this.attempt.setIdle(Fiber.getCurrent())
+      if (!Exit.hasInterrupts(exit)) this.attempt.waitsSince = undefined
       if (Exit.isSuccess(exit)) return this.inspect(exit.value)
       // A consumer that leaves, early or not, has had nothing but good answers.
       if (Pull.isDoneCause(exit.cause) || Cause.hasInterruptsOnly(exit.cause)) return
@@ -98,7 +99,8 @@ export class Reads<A, E, Start extends Opened<A, E>> {
     return Effect.withFiber((fiber) => {
       const enclosing = new Enclosing(enclosingOf(fiber), attempt)
       if (idle === Infinity && total === Infinity) return Effect.provideService(pull, CurrentEnclosing, enclosing)
-      const began = total === Infinity ? 0 : timer.now()
+      const began = timer.now()
+      if (idle !== Infinity) attempt.waitsSince = began
       const duration = Math.min(idle, endsAt - began)
       const stalledBefore = attempt.stalledSoFar()
       const onExpiry = (): Timeout => {

@@ -16,6 +16,8 @@ export class StreamAttempt<A extends { readonly head: unknown }, E> extends Atte
   readonly isStream = true
   /** Where the source lives. It is closed once nothing of the attempt is running. */
   readonly sourceScope = Scope.makeUnsafe()
+  /** When the read that is waiting for the source began, if it has an idle timeout. */
+  waitsSince: number | undefined = undefined
   private progress: "opening" | "opened" | "read" | "unread" = "opening"
   private hasCleanedUp = false
 
@@ -25,6 +27,13 @@ export class StreamAttempt<A extends { readonly head: unknown }, E> extends Atte
 
   override get isOpen(): boolean {
     return this.progress === "opened"
+  }
+
+  get silence(): number | undefined {
+    const { startedAt, timer, waitsSince } = this
+    if (waitsSince === undefined) return undefined
+    const silence = timer.now() - waitsSince
+    return silence > waitsSince - startedAt ? silence : undefined
   }
 
   /** The milliseconds for which this process has been stalled, since some earlier time. For an open, timed stream. */

@@ -1,11 +1,13 @@
 import { describeError } from "../model/errorTag.ts"
 import type { Score } from "../runner/Gate.ts"
-import { workAround } from "../time/Enclosing.ts"
+import { type Enclosing, workAround } from "../time/Enclosing.ts"
 import type { Symptom } from "./Symptoms.ts"
 
 /** A caller who leaves sooner, and before any time limit, has most likely lost interest. In milliseconds. */
 const LONG_WAIT = 1000
-/** When this many callers in a row get no answer, it no longer matters that answers used to take longer. */
+/** A call that is dropped sooner has most likely lost a race. */
+const SHORTEST_WAIT = 100
+/** When this many callers in a row get no answer, less is needed to show that there was none to be had. */
 const LONG_RUN = 20
 /** The weight of each answer in the usual latency. */
 const WEIGHT = 1 / 32
@@ -23,22 +25,27 @@ export class Diagnosis {
     const { ending, status } = attempt.judgement
     if (ending === "cancelled") return this.wasCutOff(attempt) ? "callsCutOff" : undefined
     if (ending !== "success" && ending !== "ignored") return undefined
+    if (attempt.silence !== undefined && isOutOfTime(attempt.enclosing, attempt.silence)) return "callsCutOff"
     this.usualLatency += (attempt.latency - this.usualLatency) * (this.usualLatency === 0 ? 1 : WEIGHT)
     this.unansweredInARow = 0
     if (ending === "success" || isLocal) return undefined
     return status === 401 || status === 403 ? "callsUnauthorized" : "callsRejected"
   }
 
-  /** Whether the caller ran out of time, though it waited for as long as answers take. */
+  /** Whether the caller gave up, though it waited for as long as answers take. */
   private wasCutOff({ enclosing, latency, stage, timeLimit }: Score): boolean {
-    // A caller's own timer can ring, and its connection close, a little before the deadline that it sent.
-    const wasOutOfTime =
-      latency >= Math.min(LONG_WAIT, timeLimit / 2) ||
-      workAround(enclosing).some(({ expiresAt, timer }) => expiresAt - timer.now() <= latency / 2)
-    if (stage !== "whole" || !wasOutOfTime) return false
-    return ++this.unansweredInARow >= LONG_RUN || latency > this.usualLatency
+    if (stage !== "whole") return false
+    if (latency >= Math.min(LONG_WAIT, timeLimit / 2) || isOutOfTime(enclosing, latency)) {
+      return ++this.unansweredInARow >= LONG_RUN || latency > this.usualLatency
+    }
+    // It may have had a timer of its own, such as `AbortSignal.timeout`, which looks just like a loss of interest.
+    return latency >= Math.max(SHORTEST_WAIT, 2 * this.usualLatency) && ++this.unansweredInARow >= LONG_RUN
   }
 }
+
+/** A caller's own timer can ring, and its connection close, a little before the deadline that it sent. */
+const isOutOfTime = (enclosing: Enclosing, waited: number): boolean =>
+  workAround(enclosing).some(({ expiresAt, timer }) => expiresAt - timer.now() <= waited / 2)
 
 /** Names the answer behind a symptom. A call that was cut off has none. */
 export const causeIn = ({ answer, judgement: { ending, status } }: Score): string | undefined =>

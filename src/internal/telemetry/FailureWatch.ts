@@ -24,7 +24,8 @@ export class FailureWatch {
   private began: number | undefined = undefined
   private lastFailureAt = -Infinity
   private lastError: string | undefined = undefined
-  private hasSucceededSince = false
+  /** A run outlasts periods, or calls that are minutes apart could all fail unnoticed. */
+  private failuresInARow = 0
   private readonly percent: number
   private readonly timer: Pick<Timer, "now">
   private readonly onChange: (isFailing: boolean, period: RecentCalls) => void
@@ -37,12 +38,12 @@ export class FailureWatch {
   }
 
   get isIdle(): boolean {
-    return this.began === undefined
+    return this.began === undefined && this.failuresInARow === 0
   }
 
   recordSuccess(): void {
     this.calls++
-    this.hasSucceededSince = true
+    this.failuresInARow = 0
     if (this.failing !== undefined) this.judge(this.timer.now())
   }
 
@@ -55,7 +56,7 @@ export class FailureWatch {
     this.failures++
     this.lastFailureAt = now
     this.lastError = error
-    this.hasSucceededSince = false
+    this.failuresInARow++
     this.judge(now)
   }
 
@@ -72,7 +73,7 @@ export class FailureWatch {
   }
 
   seemsOver(): boolean {
-    return this.hasSucceededSince && this.calmFor() !== undefined
+    return this.failuresInARow === 0 && this.calmFor() !== undefined
   }
 
   /** Ends the period, if it has lasted long enough to show something. */
@@ -82,7 +83,7 @@ export class FailureWatch {
     const wasFailing = this.failing !== undefined
     const failurePercent = calls === 0 ? 0 : (failures * 100) / calls
     const isHigh = failurePercent >= (wasFailing ? percent / 2 : percent)
-    const isClear = isHigh ? failures >= LEAST_FAILURES : calls >= LEAST_CALLS
+    const isClear = isHigh ? Math.max(failures, this.failuresInARow) >= LEAST_FAILURES : calls >= LEAST_CALLS
     if (!isClear && now - began < LONGEST_PERIOD) return
     const isFailing = isHigh && (isClear || wasFailing) && now - this.lastFailureAt < LONGEST_PERIOD
     const period = { calls, failures, failurePercent, periodMillis: now - began, lastError }

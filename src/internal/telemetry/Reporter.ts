@@ -20,6 +20,7 @@ import { failureOf } from "../model/verdict/causes.ts"
 import { isTrouble } from "../model/verdict/Judgement.ts"
 import type { Score } from "../runner/Gate.ts"
 import { causeIn, Diagnosis } from "./Diagnosis.ts"
+import { KeyLog } from "./KeyLog.ts"
 import { logOf } from "./log.ts"
 import { type Symptom, Symptoms } from "./Symptoms.ts"
 import { TenantTally } from "./TenantTally.ts"
@@ -82,6 +83,7 @@ export class Reporter {
   private whole: Reporter | undefined = undefined
   private key: string | undefined = undefined
   private tenants: TenantTally | undefined = undefined
+  private keyLog: KeyLog | undefined = undefined
   private lingeringNow = 0
   private noneLingers: Latch.Latch | undefined = undefined
   private listeners: ReadonlyArray<Listener> = []
@@ -134,8 +136,8 @@ export class Reporter {
     this.publish(decision)
     for (const listener of this.listeners) listener(decision)
     if (key !== undefined && decision._tag !== "Reconfigured") this.whole!.publish({ ...decision, key } as Decision)
-    const log = logOf(decision, this.policy)
-    if (log !== undefined) Effect.runForkWith(this.context)(key === undefined ? log : Effect.annotateLogs(log, { key }))
+    const log = this.lineFor(decision)
+    if (log !== undefined) Effect.runForkWith(this.context)(log)
   }
 
   /** This is one key's reporter. Keys that each fail a little must still add up to a policy that is failing. */
@@ -225,6 +227,16 @@ export class Reporter {
   close(): void {
     this.closed = true
     for (const queue of this.subscribers ?? []) Queue.endUnsafe(queue)
+  }
+
+  private lineFor(decision: Decision): Effect.Effect<void> | undefined {
+    const { key, policy, whole } = this
+    const line = logOf(decision, policy)
+    if (line === undefined || whole === undefined) return line
+    const named = Effect.annotateLogs(line, { key })
+    // What an operator did is always on record.
+    if (decision._tag === "Forced" || decision._tag === "Reset") return named
+    return (whole.keyLog ??= new KeyLog(policy)).pass(named, this.timer.now())
   }
 
   private countSymptom(symptom: Symptom | undefined, cause?: string): void {

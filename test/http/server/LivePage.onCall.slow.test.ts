@@ -3,7 +3,8 @@ import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
 import { Effect, Exit, Scope } from "effect"
 import type { Browser, BrowserContextOptions, Page } from "playwright-core"
 import { LivePage } from "../../../src/http/index.ts"
-import { Balancer, KeyedPolicy, Policy, Tenant } from "../../../src/index.ts"
+import { Balancer, Health, KeyedPolicy, Policy, Tenant } from "../../../src/index.ts"
+import { watchingDoor } from "../../../src/internal/health/shedding.ts"
 import { lacksChromium, launchChromium } from "../../chromium.ts"
 import { advance, start } from "../../support.ts"
 import { lacksNginx, nginxBefore } from "../nginx.ts"
@@ -90,6 +91,29 @@ describe.skipIf(lacksChromium)("the live page", { timeout: 120_000 }, () => {
       yield* sees(page, `${row("search")} .badge.red`)
       yield* Effect.replicateEffect(Effect.ignore(hosts.protect("acme", down)), 2)
       yield* sees(page, "#summary", /hosts \/ acme: the circuit is open.*"Down"/)
+    })
+  )
+
+  it.effect("says in the banner that requests are shed for want of CPU, until they no longer are", () =>
+    Effect.gen(function* () {
+      const door = yield* watchingDoor({ tryEnter: () => true, wait: () => Effect.succeed(false) })
+      const page = yield* open([yield* Policy.make("db", breaker)])
+      const enter = Effect.sync(() => door.tryEnter())
+      yield* traffic(11, Effect.andThen(enter, door.wait(0, { id: "anyone", weight: 1 })))
+      const line = /Trouble in this instanceEventLoop: \d+ of \d+ requests \(50%\) were shed for want of CPU/
+      yield* sees(page, "#summary .banner.red", line)
+      yield* traffic(21, enter)
+      yield* sees(page, "#summary", "All is well")
+    })
+  )
+
+  it.effect("says in the banner why the instance is not ready", () =>
+    Effect.gen(function* () {
+      const health = yield* Health.make({ checks: { disk: Effect.fail(new Error("<b>full")) } })
+      const page = yield* Effect.provideService(open([]), Health.Health, health)
+      yield* sees(page, "#summary .banner.red", "Trouble in this instancedisk: <b>full")
+      yield* health.drain
+      yield* sees(page, "#summary li.blue", "This instance: shutting down")
     })
   )
 

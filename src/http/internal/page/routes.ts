@@ -6,7 +6,9 @@ import * as HttpMiddleware from "effect/http/HttpMiddleware"
 import * as HttpRouter from "effect/http/HttpRouter"
 import { HttpServerRequest, MaxBodySize } from "effect/http/HttpServerRequest"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
+import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
+import { type Finding, Health } from "../../../Health.ts"
 import { clusterWorker, instanceFindings, resolve, show, Timer } from "../../../internal/kit.ts"
 import type { Any, Source } from "../../../Policy.ts"
 import type { Access, Guard, Options, State } from "../../LivePage.ts"
@@ -108,10 +110,14 @@ const answerOrder = (policies: ReadonlyArray<Any>, action: Action, request: Http
   })
 }
 
+/** An open circuit that costs readiness is among its policy's findings already. */
+const isKnownOnlyToHealth = ({ reason, status }: Finding): boolean => status === "unready" && reason !== "circuitOpen"
+
 /** Keeps each policy's history until the scope closes, and gives a way to read it all. */
 const follow = Effect.fnUntraced(function* (policies: ReadonlyArray<Any>, { interval, title }: PageConfig) {
   const timer = Timer.of(yield* Effect.context<never>())
   const instance = { title, startedAt: yield* Clock.currentTimeMillis, worker: clusterWorker() }
+  const health = yield* Effect.serviceOption(Health)
   const histories = policies.map((policy) => new History(policy))
   for (const history of histories) {
     const stop = history.listen(() => timer.clock.currentTimeMillisUnsafe())
@@ -127,12 +133,13 @@ const follow = Effect.fnUntraced(function* (policies: ReadonlyArray<Any>, { inte
   yield* Effect.forkScoped(Effect.forever(nextStep), { startImmediately: true })
   return Effect.fnUntraced(function* (search: string): Effect.fn.Return<State> {
     const views = yield* Effect.forEach(histories, (history) => history.view(search))
+    const ofHealth = Option.isSome(health) ? (yield* health.value.report).findings.filter(isKnownOnlyToHealth) : []
     return {
       ...instance,
       at: yield* Clock.currentTimeMillis,
       intervalMillis: interval,
       steps: STEPS,
-      findings: [...instanceFindings(), ...views.flatMap(({ findings }) => findings)],
+      findings: [...ofHealth, ...instanceFindings(), ...views.flatMap(({ findings }) => findings)],
       policies: views.map(({ row }) => row)
     }
   })
