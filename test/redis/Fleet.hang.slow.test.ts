@@ -7,8 +7,8 @@ import { circuitsOf, setUpWorld, type Shared, type World } from "./virtual.ts"
 
 const HEALTHY_FOR = 3000
 const DOWN_FOR = 45_000
-/** By then every circuit has opened. */
-const KNOWN_AFTER = 25_000
+/** By then the last answers have come. */
+const SILENT_AFTER = 50
 
 const outages = { hangs: Effect.never, fails: Effect.delay(Effect.fail("down"), 5) }
 
@@ -31,13 +31,34 @@ const compare = Effect.fnUntraced(function* (
       const work = askedAt < downAt ? Effect.sleep(20) : Effect.suspend(() => (way.sent++, outages[outage]))
       const timed = Effect.map(Effect.exit(policy.protect(work)), () => {
         way.waited += time.now - askedAt
-        if (askedAt > downAt + KNOWN_AFTER) way.longestWait = Math.max(way.longestWait, Math.round(time.now - askedAt))
+        if (askedAt > downAt + SILENT_AFTER) way.longestWait = Math.max(way.longestWait, Math.round(time.now - askedAt))
       })
       yield* Effect.forkScoped(timed, { startImmediately: true })
     }
   }
   yield* Effect.sleep(4000)
   return { alone, shared }
+})
+
+describeRedis("a dependency that becomes slow, and still answers within the timeout", () => {
+  it("times out no call that had to wait for a share", async (test) => {
+    const world = await setUpWorld(test)
+    const snapshots = await world.play(
+      Effect.gen(function* () {
+        const policies = yield* world.fleet(3, { bulkhead: { maxConcurrent: 40 }, timeout: 2000 })
+        for (let call = 0; call < 300; call++) {
+          // All the load moves to one instance as the calls become slow.
+          const work =
+            call < 60 ? policies[call % 3]!.protect(Effect.sleep(20)) : policies[0]!.protect(Effect.sleep(1950))
+          yield* Effect.andThen(Effect.forkScoped(Effect.exit(work), { startImmediately: true }), Effect.sleep(50))
+        }
+        yield* Effect.sleep(4000)
+        return yield* Effect.forEach(policies, (policy) => policy.snapshot)
+      })
+    )
+    test.expect(snapshots[0]!.totals.calls.success).toBeGreaterThan(200)
+    test.expect(snapshots.map(({ totals }) => totals.timeouts.attempt)).toEqual([0, 0, 0])
+  })
 })
 
 describeRedis("a fleet in an outage, beside the same instances alone", () => {

@@ -40,7 +40,9 @@ export const makeMonitor = Effect.fnUntraced(function* (
   let failedChecks: ReadonlyArray<Finding> = []
   // A scrape must not wait for a check, so the metric has what the latest probe found.
   for (const name of Object.keys(config.checks)) {
-    const remove = registerFindings(name, context, () => failedChecks.filter((each) => each.name === name), ["checkFailed"])
+    const remove = registerFindings(name, context, () => failedChecks.filter((each) => each.name === name), [
+      "checkFailed"
+    ])
     yield* Effect.addFinalizer(() => Effect.sync(remove))
   }
   let wasReady = true

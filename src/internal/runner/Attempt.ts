@@ -24,6 +24,7 @@ import { Work } from "../time/Work.ts"
 import { AttemptScope } from "./AttemptScope.ts"
 import type { Call } from "./Call.ts"
 import { type Applicant, Blocked, type Gate, type Route, type Score } from "./Gate.ts"
+import { ShareWait } from "./ShareWait.ts"
 
 /** An enclosing policy's time ran out. Whether to try again is that policy's decision. */
 const CUT_OFF: Judgement = { ...TIMED_OUT, retry: false }
@@ -52,6 +53,7 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
   protected closeWith: Exit.Exit<unknown, unknown> | undefined = undefined
   protected stalls: LostTime | undefined = undefined
   private stalledBefore = 0
+  private shareWait: ShareWait | undefined = undefined
   private readonly gate: Gate | undefined
   private permit: unknown = undefined
 
@@ -108,7 +110,7 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
   }
 
   get expiresAt(): number {
-    return Math.min(this.startedAt + this.call.timeout, this.call.deadlineAt)
+    return Math.min(this.timesOutAt, this.call.deadlineAt)
   }
 
   /** A call inside that is cut off is at fault only if it had at least half of the limit. */
@@ -145,6 +147,10 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
 
   unpaidUntil(now: number): number | undefined {
     return this.call.series?.unpaidUntil(now, this)
+  }
+
+  waitsForShare(now: number): void {
+    if (!this.waits) this.shareWait ??= ShareWait.begin(this.call.host.reporter, now)
   }
 
   quotaNews(): QuotaNews | undefined {
@@ -227,9 +233,9 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
 
   override ring(): void {
     const { delay } = this.call.options ?? {}
-    if (delay === undefined) return this.expire()
+    if (delay === undefined && this.shareWait === undefined) return this.expire()
     const now = this.timer.now()
-    this.startedAt = Math.max(this.startedAt, delay.until(now))
+    if (delay !== undefined) this.startedAt = Math.max(this.startedAt, delay.until(now))
     if (this.expiresAt - now > ROUNDING) this.timer.set(this, this.expiresAt)
     else this.expire()
   }
@@ -298,7 +304,12 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
   }
 
   private get meetsDeadlineFirst(): boolean {
-    return this.call.deadlineAt <= this.startedAt + this.call.timeout
+    return this.call.deadlineAt <= this.timesOutAt
+  }
+
+  private get timesOutAt(): number {
+    const { call, shareWait, startedAt } = this
+    return startedAt + (shareWait === undefined ? call.timeout : shareWait.timeoutLeft(call.timeout, startedAt))
   }
 
   private noteFailure(exit: Exit.Exit<unknown, unknown>): void {

@@ -40,6 +40,8 @@ export interface Applicant {
   readonly callersContext: Context.Context<never>
   /** Pays for a waiting call's retry if that is still owed, or says when to try again. */
   unpaidUntil?(now: number): number | undefined
+  /** Tells it that only this instance's share of a fleet's limit holds it up. */
+  waitsForShare?(now: number): void
 }
 
 /** One call's memory of where its attempts went. The gate that chooses writes to it, and the work reads it. */

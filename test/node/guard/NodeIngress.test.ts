@@ -261,7 +261,8 @@ describe("a bare listener", () => {
         headers.accept ? response.write("data: 1\n\n") : answer.then(() => response.end("whole")),
       { policy: "stock" }
     )
-    const subscribe = async () => text((await once(open({ headers: { accept: "text/event-stream" } }).end(), "response"))[0])
+    const subscribe = async () =>
+      text((await once(open({ headers: { accept: "text/event-stream" } }).end(), "response"))[0])
     const slow = send()
     await soon(() => expect(resilience.policies.stock.snapshot().inFlight).toBe(1))
     const closed = resilience.close()

@@ -92,6 +92,7 @@ export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareab
       const account = this.slots.accountOf(tenantIn(applicant.callersContext), rank, now)
       const gotOne = this.slots.tryTake(rank, account)
       const waitForShare = this.onAsk?.(gotOne, now) ?? 0
+      if (waitForShare > 0) applicant.waitsForShare?.(now)
       return gotOne ? account === undefined || new Claim(account) : this.enqueue(applicant, account, waitForShare, now)
     }
     if (held === true || held.isGranted) return held

@@ -111,6 +111,7 @@ export class RateGate implements SectionGate<Config, State, Turn>, Shareable<Rat
     const turn = new Turn(rank, cost, limit.accountOf(tenantIn(callersContext), rank, now))
     const gotTurn = limit.tryReserve(turn, now)
     const waitForShare = this.onAsk?.(limit.inCalls(1, cost), gotTurn, now) ?? 0
+    if (waitForShare > 0) applicant.waitsForShare?.(now)
     return gotTurn ? turn : this.enqueue(turn, applicant, waitForShare, now)
   }
 
