@@ -110,7 +110,8 @@ export const errorHandler = (
   if (answer !== undefined && !response.headersSent) return send(response, answer)
   // The guard has answered, or the client has left, and this is only how the handler learnt of it.
   const isEcho = error !== undefined && error === requests.getStore()?.stopped
-  if (!isEcho) next(error)
+  if (isEcho) response.end()
+  else next(error)
 }
 
 /** The live page's options. It is served only if there is a `token` or an `authorize`. */

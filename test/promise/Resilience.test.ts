@@ -143,6 +143,38 @@ describe("stream", () => {
     expect(await elements.next().catch((error: unknown) => error)).toMatchObject(expected[how])
     expect(one.snapshot().bulkhead.running).toBe(0)
   })
+
+  it("is stopped by its signal while its consumer is busy elsewhere", async () => {
+    const { one } = (await make({ one: { bulkhead: { maxConcurrent: 1 } } })).policies
+    const controller = new AbortController()
+    let given!: AbortSignal
+    async function* source(signal: AbortSignal) {
+      given = signal
+      yield* [1, 2]
+    }
+    const elements = one.stream(source, { signal: controller.signal })
+    await elements.next()
+    controller.abort("mine")
+    await vi.waitFor(() => expect([given.aborted, one.snapshot().bulkhead.running]).toEqual([true, 0]))
+    expect(await failureOf(elements.next())).toBe("mine")
+  })
+})
+
+it("logs a listener that rejects, and does not wait for one", async () => {
+  const log: Array<string> = []
+  const { one } = (await make({ one: { circuitBreaker: {} } }, { log: ({ message }) => log.push(message) })).policies
+  let events = 0
+  one.subscribe(() => (++events === 1 ? new Promise(() => {}) : Promise.reject(new Error("a bug"))))
+  await one.circuit.forceOpen()
+  await vi.waitFor(() => expect(log.join()).toContain("a bug"))
+})
+
+it("outlives a log that rejects", async () => {
+  const log = vi.fn(() => {})
+  const rejecting = async () => (log(), Promise.reject(new Error("the log is down")))
+  const { one } = (await make({ one: { circuitBreaker: {} } }, { log: rejecting as never })).policies
+  await one.circuit.forceOpen()
+  await vi.waitFor(() => expect(log).toHaveBeenCalled())
 })
 
 it("gives a fetch that retries", async () => {

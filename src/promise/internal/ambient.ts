@@ -12,6 +12,8 @@ export interface Ambient {
   readonly stopped: unknown
   /** `stop` is called if the request is stopped, until the returned function has been. */
   onStop(stop: () => void): () => void
+  /** One of its calls is not safe to repeat, whatever its own method says. */
+  noteWrite(): void
   /** The same request, with nothing that would stop a call. */
   detached(): Ambient
 }
@@ -25,6 +27,8 @@ interface Storage {
 let storage: Storage | undefined
 
 export const findRequestsIn = (given: Storage): void => void (storage = given)
+
+export const noteWrite = (): void => storage?.getStore()?.noteWrite()
 
 export const outsideRequest = <A>(work: () => A): A => {
   const request = storage?.getStore()

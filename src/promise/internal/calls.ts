@@ -3,6 +3,7 @@ import * as Cause from "effect/Cause"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Latch from "effect/Latch"
 import * as Pull from "effect/Pull"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
@@ -11,7 +12,7 @@ import { countFallback, failureOf, isTroubleOrUnknown, listeningTo, show } from 
 import type { Classify } from "../../Options.ts"
 import * as Priority from "../../Priority.ts"
 import type { CallOptions, ForPromises, RunOptions } from "../Runner.ts"
-import { toPromise } from "./ambient.ts"
+import { start, toPromise } from "./ambient.ts"
 
 type Work<A = unknown> = Effect.Effect<A, unknown>
 
@@ -99,16 +100,35 @@ export async function* iterate(
 ): AsyncGenerator<unknown, void, undefined> {
   const scope = Scope.makeUnsafe()
   const step = <A>(work: Work<A>): Promise<A> => toPromise(asCaller(work, call), context, call.signal)
-  // As with a stream of Effect's, a consumer who stops early has what it wanted.
-  let exit: Exit.Exit<void> = Exit.void
+  let closing: Promise<void> | undefined
+  const close = (exit: Exit.Exit<void>): Promise<void> =>
+    (closing ??= Effect.runPromiseWith(context)(Scope.close(scope, exit)))
+
+  // Between steps nothing else listens for a stop, and a consumer who is stuck would keep the slot for good.
+  const isOver = Latch.makeUnsafe()
+  let isBetweenSteps = false
+  let stopped: Cause.Cause<unknown> | undefined
+  start(isOver.await, context, call.signal, (exit) => {
+    if (exit._tag === "Success") return
+    stopped = exit.cause
+    // If this fails, the consumer learns of it below.
+    if (isBetweenSteps) close(Exit.interrupt()).catch(() => {})
+  })
   try {
     const pull = await step(Scope.provide(Stream.toPull(stream), scope))
     const next = Pull.catchDone(pull, () => Effect.undefined)
-    for (let elements = await step(next); elements !== undefined; elements = await step(next)) yield* elements
+    for (let elements = await step(next); elements !== undefined; elements = await step(next)) {
+      isBetweenSteps = true
+      if (stopped === undefined) yield* elements
+      isBetweenSteps = false
+      if (stopped !== undefined) throw Cause.squash(stopped)
+    }
   } catch (error) {
-    exit = Exit.interrupt()
+    await close(Exit.interrupt())
     throw error
   } finally {
-    await Effect.runPromiseWith(context)(Scope.close(scope, exit))
+    isOver.openUnsafe()
+    // As with a stream of Effect's, a consumer who stops early has what it wanted.
+    await close(Exit.void)
   }
 }

@@ -7,16 +7,16 @@ import * as Record from "effect/Record"
 import * as Stream from "effect/Stream"
 import { protectFetch } from "../../http/internal/client/fetch/fetch.ts"
 import type { AdapterOptions } from "../../http/ResilientClient.ts"
-import { type FullBalancedRunner, runnerFor, stateOf, untyped, untypedBalancer } from "../../internal/kit.ts"
+import { type FullBalancedRunner, isRead, runnerFor, stateOf, untyped, untypedBalancer } from "../../internal/kit.ts"
 import type { Any } from "../../Policy.ts"
 import type { CallOptions, RunOptions } from "../Runner.ts"
-import { start, toPromise } from "./ambient.ts"
+import { noteWrite, start, toPromise } from "./ambient.ts"
 import { asCaller, forEffects, iterate, mistakeIn, type Open, streamOf, withFallback } from "./calls.ts"
 
 type Services = Context.Context<never>
 type Work = (...given: Array<never>) => never
 type Elements = Stream.Stream<unknown, unknown>
-type Call = RunOptions<unknown, unknown>
+type Call = RunOptions<unknown, unknown> & { readonly idempotent?: boolean }
 type Control = Effect.Effect<unknown> | ((...args: Array<unknown>) => Effect.Effect<unknown>)
 type Controlled = Any & {
   readonly reconfigure: Control
@@ -35,12 +35,10 @@ export const faceOf = (policy: Any, context: Services): object => {
     (...args: Array<unknown>): Promise<unknown> =>
       Effect.runPromiseWith(context)(Effect.isEffect(control) ? control : Effect.suspend(() => control(...args)))
   const fetchWith = (options?: AdapterOptions): typeof globalThis.fetch =>
-    protectFetch(
-      policy,
-      context,
-      options,
-      (effect, { signal }) => new Promise((end) => start(effect, context, signal, end))
-    )
+    protectFetch(policy, context, options, (effect, { signal }, request) => {
+      if (!isRead(request)) noteWrite()
+      return new Promise((end) => start(effect, context, signal, end))
+    })
   let fetch: typeof globalThis.fetch | undefined
 
   return {
@@ -53,10 +51,10 @@ export const faceOf = (policy: Any, context: Services): object => {
     },
     snapshot: () => Effect.runSyncWith(context)(policy.snapshot),
     subscribe: (listener: (event: unknown) => unknown) => {
+      const report = (error: unknown): unknown =>
+        Effect.runForkWith(context)(Effect.logError(`A listener to ${JSON.stringify(name)} threw`, error))
       const tell = (event: unknown): Effect.Effect<unknown> =>
-        Effect.catch(Effect.try({ try: () => listener(event), catch: identity }), (error) =>
-          Effect.logError(`A listener to ${JSON.stringify(name)} threw`, error)
-        )
+        Effect.sync(() => (async () => listener(event))().catch(report))
       const fiber = Effect.runForkWith(context)(Stream.runForEach(policy.events, tell))
       return () => fiber.interruptUnsafe()
     },
@@ -74,13 +72,15 @@ const methodsOf = (policy: Any, context: Services): object => {
     const call = given ?? NO_OPTIONS
     const mistake = mistakeIn("run", work, call)
     if (mistake !== undefined) return Promise.reject(mistake)
+    if (call.idempotent === false) noteWrite()
     const attempts = runner.tryPromise({ try: work as never, catch: identity }, forEffects(call))
     return toPromise(withFallback(asCaller(attempts, call), policy.name, call), context, call.signal)
   }
-  const stream = (protect: (open: Open, options: object) => Elements, open: Open, given?: CallOptions) => {
+  const stream = (protect: (open: Open, options: object) => Elements, open: Open, given?: Call) => {
     const call = given ?? NO_OPTIONS
     const mistake = mistakeIn("stream", open, call)
     if (mistake !== undefined) throw mistake
+    if (call.idempotent === false) noteWrite()
     return iterate(protect(open, forEffects(call)), context, call)
   }
   const { kind } = stateOf(policy)

@@ -5,7 +5,6 @@ import { format } from "effect/Formatter"
 import type * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
 import { CurrentLogAnnotations } from "effect/References"
-import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
 import type * as Fs from "node:fs"
 import type { LogEntry } from "../Resilience.ts"
@@ -30,7 +29,9 @@ export const loggingTo = (log: (entry: LogEntry) => void): Layer.Layer<never> =>
       const parts = [message, cause.reasons.length > 0 ? Cause.pretty(cause) : []].flat()
       const text = parts.map((part) => (typeof part === "string" ? part : format(part))).join(" ")
       const level = logLevel.toLowerCase() as LogEntry["level"]
-      // A logger that throws has nowhere to be reported, and must not fail a call.
-      Result.try(() => log({ level, message: text, fields: fiber.getRef(CurrentLogAnnotations) }))
+      // A logger that throws or rejects has nowhere to be reported, and must not fail a call or end the process.
+      const write = async (): Promise<void> =>
+        log({ level, message: text, fields: fiber.getRef(CurrentLogAnnotations) })
+      write().catch(() => {})
     })
   ])

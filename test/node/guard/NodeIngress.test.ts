@@ -79,22 +79,44 @@ describe.each(Object.entries(frameworks))("%s", (_, framework) => {
   })
 
   it.each([
-    ["GET", "AbortError"],
-    ["POST", "done"]
-  ])("when the client of a %s leaves, frees its slot, and its call ends with %s", async (method, expected) => {
-    const [began, finish, ended] = [gate(), gate<string>(), gate<string>()]
-    const { open, running, stock } = await serve(async () => {
-      const work = (signal: AbortSignal) => (began.open(), Promise.race([hang(signal), finish]))
-      ended.open(await tagOf(stock.run(work, idempotent)))
-      return "unheard"
-    })
-    const sending = open({ method, headers: { "content-type": "text/plain" } }).end()
-    await began
-    sending.destroy()
-    await soon(() => expect(running()).toBe(0))
-    finish.open("done")
-    expect(await ended).toBe(expected)
-    expect(stock.snapshot().totals.calls.failure).toBe(0)
+    ["GET", true, "AbortError"],
+    ["GET", false, "done"],
+    ["POST", true, "done"]
+  ])(
+    "when the client of a %s leaves, a call with idempotent: %s ends with %s",
+    async (method, idempotent, expected) => {
+      const [began, finish, ended] = [gate(), gate<string>(), gate<string>()]
+      const { leave, running, stock } = await serve(async () => {
+        const work = (signal: AbortSignal) => (began.open(), Promise.race([hang(signal), finish]))
+        ended.open(await tagOf(stock.run(work, { idempotent })))
+        return "unheard"
+      })
+      await leave(method, began)
+      finish.open("done")
+      expect(await ended).toBe(expected)
+      await vi.waitFor(() => expect(running()).toBe(0), 5000)
+      expect(stock.snapshot().totals.calls.failure).toBe(0)
+    }
+  )
+
+  it("frees the slot of a handler that fails because its client has left, and logs nothing", async () => {
+    const began = gate()
+    const { leave, log, running, stock } = await serve((): Promise<never> =>
+      stock.run((signal) => (began.open(), hang(signal)), idempotent)
+    )
+    await leave("GET", began)
+    await vi.waitFor(() => expect(running()).toBe(0), 5000)
+    expect(log).toEqual([])
+  })
+
+  it.each(["GET", "POST"])("keeps the slot of a %s whose client has left, until its handler ends", async (method) => {
+    const [began, finish] = [gate(), gate<string>()]
+    const { leave, resilience, running } = await serve(() => (began.open(), finish))
+    await leave(method, began)
+    expect(running()).toBe(1)
+    const closing = resilience.close().then(running)
+    setTimeout(finish.open, 50, "unheard")
+    expect(await closing).toBe(0)
   })
 
   it("ends the slot and the deadline when a streamed response starts", async () => {
@@ -234,6 +256,26 @@ describe("a bare listener", () => {
     sending.write("1")
     const [response] = (await once(sending, "response")) as [IncomingMessage]
     expect([response.statusCode, front.snapshot().circuitBreaker.calls]).toEqual([504, 0])
+  })
+
+  it("frees the slot of a long poll that never answers once its client has left", async () => {
+    const began = gate()
+    const { front, leave } = await serve((request) => request.on("close", () => {}) && began.open())
+    await leave("GET", began)
+    await vi.waitFor(() => expect(front.snapshot().bulkhead.running).toBe(0), 5000)
+  })
+
+  it("does not cut off a GET's own POST when its client leaves", async () => {
+    const [began, status] = [gate<ServerResponse>(), gate<string>()]
+    const next = await listen((_, response) => began.open(response))
+    const { leave, stock } = await serve(async (_, response) => {
+      const posted = stock.fetch(`http://127.0.0.1:${next.port}`, { method: "POST" })
+      status.open(await tagOf(posted.then(({ status }) => status)))
+      response.end()
+    })
+    await leave("GET", began)
+    void (await began).end()
+    expect(await status).toBe("200")
   })
 
   it("has its subscriptions ended at `close`", async () => {

@@ -68,7 +68,14 @@ export const listen = async (listener: RequestListener) => {
     const [response] = (await once(sending.end(body), "response")) as [IncomingMessage]
     return { status: response.statusCode, headers: response.headers, body: await text(response) }
   }
-  return { server, port, open, send }
+  /** Sends a request, leaves once `began` has resolved, and waits until the server has noticed. */
+  const leave = async (method: string, began: Promise<unknown>) => {
+    const sending = open({ method, headers: { "content-type": "text/plain" } }).end()
+    const [, response] = await once(server, "request")
+    await began
+    await once(sending.destroy() && response.socket, "close")
+  }
+  return { server, port, open, send, leave }
 }
 
 export const makeResilience = async <const Entries extends Record<string, Resilience.Entry>>(policies: Entries) => {

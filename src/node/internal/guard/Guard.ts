@@ -44,9 +44,9 @@ export class Guard implements Host {
     const follow = (): void => {
       this.open.push(visit)
       response.on("close", () => {
-        this.open.remove(visit)
-        visit.hasLeft = !response.headersSent
-        if (visit.hasLeft) fiber.interruptUnsafe()
+        if (response.headersSent) return this.open.remove(visit)
+        fiber.addObserver(() => this.open.remove(visit))
+        visit.clientLeft(fiber)
       })
     }
     // A pipelined response that never gets its turn on the socket is never closed either.

@@ -4,9 +4,12 @@ import type { IncomingMessage, ServerResponse } from "node:http"
 import { invitesRetry, SHOULD_RETRY } from "../../../http/internal/server/problem.ts"
 import { hasUpload } from "../../../http/internal/server/requestDeadline.ts"
 import type { Headers, Visit } from "../../../http/internal/server/Visit.ts"
-import { type Linked, type LostTime, Timer } from "../../../internal/kit.ts"
+import { DEFAULT_ABANDON_AFTER, type Linked, type LostTime, Timer } from "../../../internal/kit.ts"
 import { RequestScope, requests } from "./RequestScope.ts"
 import { type Answer, answerFor, send } from "./response.ts"
+
+/** In milliseconds. A handler whose client has left keeps its slot until it answers, but it may never do so. */
+const LONGEST_UNHEARD = 10_000
 
 /** What a visit needs of its guard. */
 export interface Host {
@@ -27,7 +30,6 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
   readonly response: ServerResponse
   readonly headers: Headers
   readonly isUninterruptible = false
-  hasLeft = false
   previous: NodeVisit | undefined = undefined
   next: NodeVisit | undefined = undefined
   private readonly host: Host
@@ -37,6 +39,8 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
   private onHead: (() => void) | undefined = undefined
   private onUploaded: (() => void) | undefined = undefined
   private hasGivenUp = false
+  private hasLeft = false
+  private isReleased = false
 
   constructor(host: Host, request: IncomingMessage, response: ServerResponse) {
     this.host = host
@@ -85,6 +89,28 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
     return response
   }
 
+  /** The handler runs on, so the slot is kept. If it were not, impatient clients could start any number of handlers. */
+  clientLeft(fiber: Fiber.Fiber<unknown, unknown>): void {
+    const { request, response, scope } = this
+    if (scope === undefined) return fiber.interruptUnsafe()
+    const release = (): void => {
+      this.isReleased = true
+      fiber.interruptUnsafe()
+    }
+    this.hasLeft = true
+    this.onHead = release
+    // Node writes no head for a response whose connection has gone.
+    for (const method of ["write", "end"] as const) {
+      const send = response[method].bind(response) as (...sent: Array<unknown>) => never
+      response[method] = (...sent: Array<unknown>) => (this.responded(), send(...sent))
+    }
+    // A long poll or a proxy listens for this, as the guard does, and stops without a word.
+    const listens = request.listenerCount("close") + response.listenerCount("close") > 1
+    const isTold = scope.clientLeft(request.method!) && listens
+    const timer = setTimeout(release, isTold ? DEFAULT_ABANDON_AFTER : LONGEST_UNHEARD).unref()
+    fiber.addObserver(() => clearTimeout(timer))
+  }
+
   private begin(
     { context }: Fiber.Fiber<unknown, unknown>,
     resume: (result: Effect.Effect<ServerResponse, unknown>) => void
@@ -92,7 +118,8 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
     const { host, request, response } = this
     const scope = (this.scope = new RequestScope(context))
     const responded = (): void => resume(Effect.succeed(response))
-    const failed = (error: unknown): void => (response.headersSent ? this.failLate(error) : resume(Effect.fail(error)))
+    const failed = (error: unknown): void =>
+      response.headersSent || this.hasLeft ? this.failLate(error) : resume(Effect.fail(error))
     if (hasUpload(this.headers)) this.followUpload(scope)
     try {
       const result = requests.run(scope, host.listener, request, response)
@@ -105,7 +132,7 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
       return undefined
     }
     this.onHead = responded
-    return Effect.sync(() => (this.hasLeft ? scope.clientLeft(request.method!) : scope.timeIsUp()))
+    return Effect.sync(() => this.isReleased || scope.timeIsUp())
   }
 
   /** The events of a body come from the socket, where the request's own calls would not find it. */
@@ -119,6 +146,7 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
   }
 
   private failLate(error: unknown): void {
+    this.responded()
     if (!this.response.writableEnded) this.response.destroy()
     if (error !== this.scope!.stopped) this.host.report(error)
   }
@@ -126,10 +154,14 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
   private writeHead(...head: [status: number]): ServerResponse {
     if (!this.response.headersSent) this.beforeHead(head[0])
     const response = this.own.writeHead.apply(this.response, head)
+    this.responded()
+    return response
+  }
+
+  private responded(): void {
     // The slot may go to another handler at once, which should not run in the middle of this one.
     if (this.onHead !== undefined) void Promise.resolve().then(this.onHead)
     this.onHead = undefined
-    return response
   }
 
   private beforeHead(status: number): void {

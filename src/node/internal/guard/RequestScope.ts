@@ -16,6 +16,7 @@ export class RequestScope implements Ambient {
   readonly context: Context.Context<never>
   private readonly timer: Timer
   private readonly startedAt: number
+  private hasWritten = false
   private calls: Set<() => void> | undefined = undefined
   private ending: { readonly reason: unknown; readonly at: number } | undefined = undefined
 
@@ -45,9 +46,15 @@ export class RequestScope implements Ambient {
     this.stop(timeout("deadline", "deadline", Math.round(this.timer.now() - this.startedAt)))
   }
 
-  /** A handler of a write was written to run to its end, whoever is listening. */
-  clientLeft(method: string): void {
-    if (isRead({ method, headers: {} })) this.stop(new DOMException("The client has left", "AbortError"))
+  noteWrite(): void {
+    this.hasWritten = true
+  }
+
+  /** Returns whether that stops the calls. A handler that writes was written to run to its end, whoever is listening. */
+  clientLeft(method: string): boolean {
+    if (this.hasWritten || !isRead({ method, headers: {} })) return false
+    this.stop(new DOMException("The client has left", "AbortError"))
+    return true
   }
 
   private stop(reason: unknown): void {

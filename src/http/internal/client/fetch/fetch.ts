@@ -30,7 +30,8 @@ const DO_NOT_RETRY = ["x-should-retry", "stripe-should-retry"]
 
 type Run = <A>(
   effect: Effect.Effect<A, unknown>,
-  options: { readonly signal: AbortSignal | undefined }
+  options: { readonly signal: AbortSignal | undefined },
+  request: HttpClientRequest.HttpClientRequest
 ) => Promise<Exit.Exit<A, unknown>>
 
 export const protectFetch = (
@@ -62,7 +63,7 @@ export const protectFetch = (
     const answer = Effect.withFiber((caller) =>
       sender.send(request, caller, (begun) => new FetchTrip(platform, given, (exchange = begun)))
     )
-    const exit = await run(answer as Effect.Effect<Received, unknown>, { signal })
+    const exit = await run(answer as Effect.Effect<Received, unknown>, { signal }, request)
     const response = Exit.isSuccess(exit) ? responseOf(exit.value, exchange!, signal) : brokenOff(exit.cause, signal)
     signal?.throwIfAborted()
     return response
