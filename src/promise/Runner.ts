@@ -85,7 +85,7 @@ export interface Controls<P extends Policy.Any> {
   /** The state now. */
   readonly snapshot: () => SnapshotOf<P>
   /** Tells the listener of each decision, soon after it, until the returned function is called. */
-  readonly subscribe: (listener: (event: Policy.Event & { readonly key?: string }) => void) => () => void
+  readonly subscribe: (listener: (event: Policy.Event & { readonly key?: string }) => unknown) => () => void
   /** Lays new values over the current ones, all or none. */
   readonly reconfigure: MemberOf<P, "reconfigure"> extends (overrides: infer Overrides) => unknown
     ? (overrides: ForPromises<Overrides>) => Promise<void>

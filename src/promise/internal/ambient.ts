@@ -11,7 +11,7 @@ export interface Ambient {
   /** Set if no call may start, to the error that it gets. */
   readonly stopped: unknown
   /** `stop` is called if the request is stopped, until the returned function has been. */
-  onStop(stop: () => void): () => void
+  onStop(stop: (reason: unknown) => void): () => void
   /** One of its calls is not safe to repeat, whatever its own method says. */
   noteWrite(): void
   /** The same request, with nothing that would stop a call. */
@@ -48,16 +48,21 @@ export const start = <A>(
   const fiber = Effect.runForkWith(request?.context ?? context)(effect)
   if (signal === undefined && request === undefined) return void fiber.addObserver(onExit)
 
-  const stop = (): void => fiber.interruptUnsafe()
+  let stopped: Exit.Exit<never, unknown> | undefined
+  const stop = (reason: unknown): void => {
+    stopped ??= Exit.fail(reason)
+    fiber.interruptUnsafe()
+  }
+  const onAbort = (): void => stop(signal!.reason)
   const forget = request?.onStop(stop)
-  signal?.addEventListener("abort", stop)
+  signal?.addEventListener("abort", onAbort)
   fiber.addObserver((exit) => {
     forget?.()
-    signal?.removeEventListener("abort", stop)
-    onExit(Exit.hasInterrupts(exit) ? Exit.fail(whyStopped()) : exit)
+    signal?.removeEventListener("abort", onAbort)
+    onExit(stopped !== undefined && Exit.hasInterrupts(exit) ? stopped : exit)
   })
   // Its first steps can be what stops it.
-  if (signal?.aborted || request?.stopped !== undefined) stop()
+  if (signal?.aborted || request?.stopped !== undefined) stop(whyStopped())
 }
 
 export const toPromise = <A>(

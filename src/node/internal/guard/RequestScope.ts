@@ -17,7 +17,7 @@ export class RequestScope implements Ambient {
   private readonly timer: Timer
   private readonly startedAt: number
   private hasWritten = false
-  private calls: Set<() => void> | undefined = undefined
+  private calls: Set<(reason: unknown) => void> | undefined = undefined
   private ending: { readonly reason: unknown; readonly at: number } | undefined = undefined
 
   constructor(context: Context.Context<never>) {
@@ -29,10 +29,10 @@ export class RequestScope implements Ambient {
   get stopped(): unknown {
     const { ending } = this
     if (ending === undefined) return undefined
-    return this.calls?.size || this.timer.now() - ending.at < STOPPED_FOR ? ending.reason : undefined
+    return this.timer.now() - ending.at < STOPPED_FOR ? ending.reason : undefined
   }
 
-  onStop(stop: () => void): () => void {
+  onStop(stop: (reason: unknown) => void): () => void {
     const calls = (this.calls ??= new Set()).add(stop)
     return () => void calls.delete(stop)
   }
@@ -59,6 +59,6 @@ export class RequestScope implements Ambient {
 
   private stop(reason: unknown): void {
     this.ending = { reason, at: this.timer.now() }
-    for (const stop of this.calls ?? []) stop()
+    for (const stop of this.calls ?? []) stop(reason)
   }
 }

@@ -1,0 +1,21 @@
+import { Effect } from "effect"
+import { TestClock } from "effect/testing"
+import { expect, it } from "vitest"
+import { RequestScope, requests } from "../../../src/node/internal/guard/RequestScope.ts"
+import { findRequestsIn, toPromise } from "../../../src/promise/internal/ambient.ts"
+
+findRequestsIn(requests)
+
+it("lets a timer or a connection that outlives a stopped request make calls again", () =>
+  Effect.gen(function* () {
+    const context = yield* Effect.context<never>()
+    const scope = new RequestScope(context)
+    const call = (work: Effect.Effect<unknown>) =>
+      requests.run(scope, () => toPromise(work, context)).catch((error: { _tag: string }) => error._tag)
+    const quick = Effect.promise(async () => "ran")
+    const slowToStop = call(Effect.uninterruptible(Effect.sleep("1 minute")))
+    scope.timeIsUp()
+    expect(yield* Effect.promise(() => call(quick))).toBe("Timeout")
+    yield* TestClock.adjust("1 minute")
+    expect(yield* Effect.promise(() => Promise.all([slowToStop, call(quick)]))).toEqual(["Timeout", "ran"])
+  }).pipe(Effect.provide(TestClock.layer()), Effect.runPromise))
