@@ -7,8 +7,6 @@ const RATE_WEIGHT = 0.1
 const IGNORED_WEIGHT = 0.04
 /** A lone slow answer is probably a long job, and counts as at most this many times the average. */
 const MOST_FOR_LONG_JOB = 3
-/** An answer such as a 404 counts as this much of a failure. It is often right, but not if one endpoint alone gives it. */
-const IGNORED_AS_FAILURE = 0.8
 /** Milliseconds. Differences well below this are noise, and should not move traffic. */
 const NOISE = 2
 /** Keeps the cost finite, so that endpoints which all fail are still told apart by their load. */
@@ -61,7 +59,8 @@ export class Track {
    * worse than one with twice the calls. Failures weigh more still: failing at once also keeps the calls in flight few.
    */
   cost(weight: number, typical: number, now: number): number {
-    const success = Math.max(LEAST_SUCCESS, 1 - this.failureRate - IGNORED_AS_FAILURE * this.ignoredRate)
+    // An answer such as a 404 is often right, but not if one endpoint gives nothing else. Hence the square.
+    const success = Math.max(LEAST_SUCCESS, (1 - this.failureRate) * (1 - this.ignoredRate ** 2))
     const slowness = this.expectedLatency(typical, now) / (success * success)
     return (1 + (this.inFlight + this.sparedNow(typical, now)) / weight) * slowness * slowness
   }

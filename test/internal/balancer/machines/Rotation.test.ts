@@ -53,6 +53,16 @@ describe("choosing", () => {
     expect(run([well, well, unauthorized]).got[2]).toBeLessThan(100)
   })
 
+  it("does not favour it when most requests are bad, and fail on the others", () => {
+    const poisoned: Replica = ({ random }) => [random() < 0.85 ? "failure" : "success", 20]
+    expect(run([poisoned, poisoned, unauthorized]).got[2]).toBeLessThan(2000 / 3)
+  })
+
+  it.each([0.5, 0.9])("shares calls among replicas that all answer 404 to %d of them", (share) => {
+    const sparse: Replica = ({ random }) => [random() < share ? "ignored" : "success", 20]
+    expect(Math.max(...run([sparse, sparse, sparse], { calls: 6000 }).got)).toBeLessThan(3000)
+  })
+
   it("does not favour it when the others are busy either", () => {
     const busy: Replica = () => ["success", 400]
     expect(run([busy, busy, unauthorized], { gap: 0.25, calls: 6000, from: 1000 }).got[2]).toBeLessThan(100)
