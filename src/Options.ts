@@ -64,7 +64,7 @@ export interface BudgetOptions {
   readonly percent?: number | undefined
   /** The reserve, which lets a policy with little traffic retry. Default: 10. */
   readonly minPerSecond?: number | undefined
-  /** Counts every retry. Default: false, and a retry that gets an answer is paid back. */
+  /** Counts every retry. Default: false, which pays back those that get an answer, and shrinks while most are shed. */
   readonly hardCap?: boolean | undefined
 }
 
