@@ -18,7 +18,7 @@ export class Member extends Track {
   /** When it joined or came back, if it is still being brought in. */
   warmingSince = -Infinity
   slowInARow = 0
-  /** Attempts in a row that took so long that a queue must be building. */
+  /** Attempts in a row that were told of an overload, or took so long that a queue must be building. */
   strainedInARow = 0
   badProbes = 0
   /** The time, and its tier's count of calls, when it was last chosen or began to rest. */

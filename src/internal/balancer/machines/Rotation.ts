@@ -103,7 +103,7 @@ export class Rotation<M extends Member> {
     else member.gaveNoAnswer(attempt, latency, norm.typical)
     const isThirdInARow = member.isQueueing && member.failuresInARow >= 2
     if (ending === "timeout" && isThirdInARow) norm.overflowed(timeLimit, now)
-    if (norm.isStrained(latency, timeLimit)) member.strainedInARow++
+    if (ending === "overload" || norm.isStrained(latency, timeLimit)) member.strainedInARow++
     else if (ending === "success" || ending === "ignored") member.strainedInARow = 0
   }
 

@@ -128,6 +128,10 @@ describe("a dead replica's share", () => {
     expect(sentToDead(7)).toBeGreaterThan(40)
   })
 
+  it("is not passed on to one that says it is overloaded, since a resting one may have room", () => {
+    expect(run([from(5000, () => ["overload", 1]), dead], { calls: 520, from: 5000 }).got[1]).toBeGreaterThan(5)
+  })
+
   it("is passed on once the slowness has lasted without a timeout", () => {
     expect(sentToDead(30)).toBeLessThan(2)
   })
