@@ -99,8 +99,10 @@ export class Rotation<M extends Member> {
       member.slowInARow = norm.typical > 0 && isClearlySlower(latency, norm.typical) ? member.slowInARow + 1 : 0
       norm.record(latency, timeLimit, now)
       member.answered(attempt, latency, member.slowInARow === 1 && !attempt.isProbe)
-    } else if (ending === "ignored") member.answeredWithoutWork(attempt, latency, norm.typical, now)
-    else member.gaveNoAnswer(attempt, latency, norm.typical)
+    } else if (ending === "ignored") {
+      // A quick 404 is not speed.
+      member.answered(attempt, Math.max(latency, norm.typical), false)
+    } else member.gaveNoAnswer(attempt, latency, norm.typical)
     const isThirdInARow = member.isQueueing && member.failuresInARow >= 2
     if (ending === "timeout" && isThirdInARow) norm.overflowed(timeLimit, now)
     if (ending === "overload" || norm.isStrained(latency, timeLimit)) member.strainedInARow++

@@ -34,9 +34,6 @@ export class Track {
   earlierFailureRate = 0
   /** A moving average of the answers that were neither successes nor failures, from 0 to 1. */
   ignoredRate = 0
-  /** How many more attempts would have been in flight at `sparedAt`, had those answers taken as long as a success. */
-  private spared = 0
-  private sparedAt = 0
   /** The number of the attempt that failed last, and the length of the run that it was in. */
   private lastFailed = -Infinity
   private lastRun = 0
@@ -62,7 +59,7 @@ export class Track {
     // An answer such as a 404 is often right, but not if one endpoint gives nothing else. Hence the square.
     const success = Math.max(LEAST_SUCCESS, (1 - this.failureRate) * (1 - this.ignoredRate ** 2))
     const slowness = this.expectedLatency(typical, now) / (success * success)
-    return (1 + (this.inFlight + this.sparedNow(typical, now)) / weight) * slowness * slowness
+    return (1 + this.inFlight / weight) * slowness * slowness
   }
 
   send(attempt: Sent): void {
@@ -79,14 +76,6 @@ export class Track {
     unanswered.remove(attempt)
     const most = mayBeLongJob && this.latency >= 0 ? MOST_FOR_LONG_JOB * (this.latency + NOISE) : Infinity
     this.addLatency(attempt, Math.min(latency, most))
-  }
-
-  /** A quick 404 is not speed, so it counts as if it had taken the `typical` time, in the latency and in the load. */
-  answeredWithoutWork(attempt: Sent, latency: number, typical: number, now: number): void {
-    this.answered(attempt, Math.max(latency, typical), false)
-    if (latency >= typical) return
-    this.spared = this.sparedNow(typical, now) + 1 - latency / typical
-    this.sparedAt = now
   }
 
   /** The attempt failed or was cut off, so a good answer takes at least this long. A quick failure is not speed. */
@@ -115,10 +104,6 @@ export class Track {
   release(attempt: Sent): void {
     this.inFlight--
     this.unanswered.remove(attempt)
-  }
-
-  private sparedNow(typical: number, now: number): number {
-    return this.spared === 0 ? 0 : this.spared * Math.exp((this.sparedAt - now) / typical)
   }
 
   private addLatency({ isProbe }: Sent, sample: number): void {
