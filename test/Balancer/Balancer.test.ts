@@ -441,7 +441,9 @@ describe("as a service", () => {
       const monitor = yield* Health.make({ policies: [Search] })
       const { work } = replicas({ b: down })
       yield* traffic(Effect.provideService(Search.protect(work), Search, search), 1000)
-      expect((yield* monitor.report).findings).toMatchObject([{ key: "b", reason: "endpointsResting" }])
+      // Its failed probes are a finding too, if the random start let enough of them fall in one period.
+      const findings = (yield* monitor.report).findings.filter(({ reason }) => reason !== "attemptsFailing")
+      expect(findings).toMatchObject([{ key: "b", reason: "endpointsResting" }])
       yield* search.reconfigure({ bulkhead: { maxConcurrent: 4 } })
       yield* search.setEndpoints(["a", "d"])
       expect((yield* search.snapshot).endpoints.map(({ bulkhead }) => bulkhead.limit)).toEqual([4, 4])
