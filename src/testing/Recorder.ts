@@ -134,10 +134,12 @@ const recorderOn = (journal: Journal, watched: Set<Core | Pool>): ServiceRecorde
   request: (effect, { replica } = {}) =>
     noting(effect, () => {
       checkRoom(journal.sent.value, MOST_REQUESTS, "requests")
+      // One reading of the clock, or the request could fall in two intervals.
+      const now = journal.now()
       if (replica !== undefined)
-        entryOf(journal.replicas, replica, MOST_REPLICAS, "replicas", () => new Series()).add(journal.now(), 1)
-      journal.sent.add(journal.now(), 1)
-      journal.atDependency.add(journal.now(), 1)
+        entryOf(journal.replicas, replica, MOST_REPLICAS, "replicas", () => new Series()).add(now, 1)
+      journal.sent.add(now, 1)
+      journal.atDependency.add(now, 1)
       return (exit) => {
         journal.atDependency.add(journal.now(), -1)
         if (Exit.isSuccess(exit)) journal.useful.add(journal.now(), 1)

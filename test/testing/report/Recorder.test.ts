@@ -1,5 +1,5 @@
 import { expect, it } from "@effect/vitest"
-import { Effect } from "effect"
+import { Clock, Effect } from "effect"
 import { Balancer, KeyedPolicy, Policy, Priority } from "../../../src/index.ts"
 import { Chaos, Incident, Recorder } from "../../../src/testing/index.ts"
 import { advance, outcome, start } from "../../support.ts"
@@ -139,3 +139,16 @@ it.effect("keeps each replica's requests, and each service's calls, apart", () =
     )
   })
 )
+
+it.effect("gives shares that add up, though a real clock moves on while a request is noted", () => {
+  let nanos = 0n
+  const clock = Object.assign(Object.create(Clock.Clock.defaultValue()), {
+    monotonicTimeNanosUnsafe: () => (nanos += 7_000_000n)
+  })
+  return Effect.gen(function* () {
+    const recorder = yield* Recorder.make("run", { interval: 100 })
+    yield* Effect.replicateEffect(recorder.request(Effect.void, { replica: "a" }), 100)
+    const busy = (yield* recorder.report).timeline.filter(({ sent }) => sent > 0)
+    expect(new Set(busy.map(({ replicas }) => replicas.a!.sharePercent))).toEqual(new Set([100]))
+  }).pipe(Effect.provideService(Clock.Clock, clock))
+})

@@ -50,10 +50,11 @@ describe("the table", () => {
   it("ends with the warnings, and says whose they are", async () => {
     const report = await simulate()
     const reports = [
-      { ...report, name: "a", warnings: ["both", "one"] },
-      { ...report, warnings: ["both"] }
+      { ...report, name: "a", warnings: ["all", "one", "two"] },
+      { ...report, name: "b", warnings: ["all", "two"] },
+      { ...report, warnings: ["all"] }
     ]
-    expect(Report.toTable(reports)).toMatch(/\|\n\nWarning: both\n\nWarning: a: one$/)
+    expect(Report.toTable(reports)).toMatch(/\|\n\nWarning: all\n\nWarning: a: one\n\nWarning: a, b: two$/)
   })
 
   it("keeps a name from moving the cursor or breaking a row", async () => {

@@ -52,11 +52,9 @@ export const labelled = ({ incidents }: Report, { saysWhere = true } = {}): Read
     .map((incident) => (counts.get(incident.title) === 1 ? { ...incident, label: incident.title } : incident))
 }
 
-/** A warning that only some of the reports have starts with their name. */
-export const warningsOf = (reports: ReadonlyArray<Report>): ReadonlyArray<string> => {
-  const isShared = (warning: string): boolean => reports.every(({ warnings }) => warnings?.includes(warning))
-  const all = reports.flatMap(({ name, warnings = [] }) =>
-    warnings.map((text) => (isShared(text) ? text : `${name}: ${text}`))
-  )
-  return [...new Set(all)]
-}
+/** Each once. One that only some of the reports have starts with their names. */
+export const warningsOf = (reports: ReadonlyArray<Report>): ReadonlyArray<string> =>
+  [...new Set(reports.flatMap(({ warnings = [] }) => warnings))].map((text) => {
+    const names = reports.filter(({ warnings }) => warnings?.includes(text)).map(({ name }) => name)
+    return names.length === reports.length ? text : `${names.join(", ")}: ${text}`
+  })
