@@ -25,6 +25,14 @@ it.each([
   expect(recording.steps.map(({ calls }) => calls)).toEqual([476, 748, 796, 0])
 })
 
+// The checksum depends on the list of outcomes and its order, so version 1 must keep both.
+it("reads a stored recording that has every outcome, a stream, and a name that is not ASCII", () => {
+  const bytes = readFileSync(new URL("../fixtures/recording-1-outcomes.json", import.meta.url))
+  const { steps, ...about } = Effect.runSync(Traffic.parse(bytes))
+  expect(about).toMatchObject({ policy: "Zürich \u{1F4B3}", kind: "keyed", streamMillis: 300 })
+  expect(Object.keys(steps[0]!.attempts)).toHaveLength(7)
+})
+
 it("says that a recording is cut short, wherever the cut is", () => {
   const reasons = Array.from({ length: text.trim().length }, (_, length) => faultIn(text.slice(0, length)).reason)
   expect(new Set(reasons)).toEqual(new Set(["cutShort"]))

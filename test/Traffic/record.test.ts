@@ -1,6 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Exit, identity, Scope, Stream } from "effect"
 import { Balancer, KeyedPolicy, Policy, Sizing, Tenant, Traffic } from "../../src/index.ts"
+import { stateOf, untyped } from "../../src/internal/kit.ts"
 import { advance, after, idempotent, outcome, scripted, start, timed } from "../support.ts"
 import { live, WORLDS } from "../world.ts"
 
@@ -108,5 +109,17 @@ it.effect("advice does not blame a timeout that is only observed", () =>
     const policy = yield* Policy.make("p", { timeout: 100, observeOnly: true })
     yield* together(...Array.from({ length: 100 }, () => policy.protect(ok(300))))
     expect(yield* Sizing.advise(policy)).toMatchObject({ _tag: "Advice", warnings: [] })
+  })
+)
+
+it.effect("counts a task once, though a worker's start put its timeout off", () =>
+  Effect.gen(function* () {
+    const policy = yield* Policy.make("p", { timeout: 1000 })
+    const recorder = yield* Traffic.record(policy)
+    const workerIsReadyAt = stateOf(policy).reporter.timer.now() + 900
+    const task = untyped(policy).protect(ok(1500), { delay: { until: () => workerIsReadyAt } })
+    yield* together(task, after(500, policy.protect(ok(10))))
+    yield* advance(60_000)
+    expect((yield* summed(recorder)).attempts).toEqual({ success: expect.arrayContaining([[1, 600, 600]]) })
   })
 )

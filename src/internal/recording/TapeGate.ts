@@ -18,12 +18,17 @@ const outcomeOf = ({ ending, hasExpired, judgement }: Attempt<unknown, unknown>)
   return "cutOff"
 }
 
+const mayBeDelayed = (applicant: Applicant): boolean =>
+  (applicant as Attempt<unknown, unknown>).call.options?.delay !== undefined
+
 /** Stands in front of a policy's gates, and notes on a tape what passes. */
 export class TapeGate implements WaitingGate {
   readonly hasSlots: boolean
   private readonly gate: Gate | undefined
   private readonly tape: Tape
   private readonly origin: number
+  /** A `delay` moves an attempt's `startedAt`, and its result must go to the step that counted its start. */
+  private readonly firstStarts = new WeakMap<Applicant, number>()
 
   constructor(gate: Gate | undefined, tape: Tape, origin: number) {
     this.hasSlots = gate?.hasSlots === true
@@ -39,6 +44,7 @@ export class TapeGate implements WaitingGate {
 
   start(permit: unknown, applicant: Applicant, now: number): void {
     this.tape.started(now - this.origin)
+    if (mayBeDelayed(applicant)) this.firstStarts.set(applicant, now)
     this.gate?.start?.(permit, applicant, now)
   }
 
@@ -46,7 +52,7 @@ export class TapeGate implements WaitingGate {
     const { tape } = this
     const { ending, latency, stage } = score
     const attempt = applicant as Attempt<unknown, unknown>
-    const { startedAt } = attempt
+    const startedAt = mayBeDelayed(attempt) ? this.firstStarts.get(attempt)! : attempt.startedAt
     if (stage === "closed") tape.streamMillis += now - startedAt - latency
     else
       tape.answered(startedAt - this.origin, ending === "success" ? 0 : OUTCOMES.indexOf(outcomeOf(attempt)), latency)
