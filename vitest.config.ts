@@ -29,6 +29,8 @@ export default defineConfig({
   test: {
     silent: "passed-only",
     testTimeout: 60_000,
+    // Vitest would leave one processor idle, which on two doubles the time.
+    maxWorkers: "100%",
     projects: [
       // Loading Effect afresh for each file would take longer than these tests do.
       {
