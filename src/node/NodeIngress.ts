@@ -1,6 +1,5 @@
 /** `Ingress` for any `node:http` listener: Express, Fastify, Hono or your own. */
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
-import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
@@ -15,7 +14,7 @@ import * as Ingress from "../http/Ingress.ts"
 import { Entrance } from "../http/internal/server/Entrance.ts"
 import { EntranceSchema } from "../http/internal/server/options.ts"
 import * as LivePage from "../http/LivePage.ts"
-import { CurrentDoor, decodeOrThrow, FiniteDuration, Flag, withDefault } from "../internal/kit.ts"
+import { CurrentDoor, decodeOrThrow, FiniteDuration, Flag, watchingDoor, withDefault } from "../internal/kit.ts"
 import type { Level } from "../Priority.ts"
 import { findRequestsIn } from "../promise/internal/ambient.ts"
 import { insideOf, named } from "../promise/internal/build.ts"
@@ -74,7 +73,7 @@ export const guard = <Name extends string>(
   listener: (request: IncomingMessage, response: ServerResponse) => unknown,
   options: NoInfer<Options<Name>> = {}
 ): Listener => {
-  const { context, servers } = insideOf(resilience)
+  const { context, scope, servers } = insideOf(resilience)
   if (typeof listener !== "function")
     throw new TypeError("NodeIngress.guard: expected a listener, such as an Express app")
   const policyFor = (option: "policy" | "quota"): unknown => {
@@ -89,8 +88,10 @@ export const guard = <Name extends string>(
     quota: policyFor("quota")
   })
   const tenant = config.tenant && ((request: unknown) => awaited(config.tenant!(request)))
-  const run = Effect.runSyncWith(Context.add(context, CurrentDoor, shed ? loopDoor() : undefined))
-  const guard = new Guard(run(Entrance.make({ ...config, tenant })), listener, context)
+  const run = Effect.runSyncWith(context)
+  const door = shed ? run(Scope.provide(watchingDoor(loopDoor()), scope)) : undefined
+  const entrance = run(Effect.provideService(Entrance.make({ ...config, tenant }), CurrentDoor, door))
+  const guard = new Guard(entrance, listener, context)
   run(Scope.addFinalizer(servers, guard.drain(drain)))
   findRequestsIn(requests)
   return guard.serve

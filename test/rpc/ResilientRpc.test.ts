@@ -1,10 +1,11 @@
 // Real servers on loopback, in real time.
 import { describe, expect, it } from "@effect/vitest"
-import { Duration, Effect, Fiber, Latch, Queue, Stream } from "effect"
+import { Duration, Effect, Fiber, Latch, Layer, Queue, Stream } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
 import { freePort } from "../../examples/fleet/RedisServer.ts"
 import { recognize } from "../../src/internal/model/verdict/recognize.ts"
 import { Deadline, Fallback, isRefusal, isUnavailable, Policy, Priority } from "../../src/index.ts"
+import { EventLoop } from "../../src/node/index.ts"
 import { ResilientRpc } from "../../src/rpc/index.ts"
 import { serve } from "../http/serving.ts"
 import { outcome, scripted, start } from "../support.ts"
@@ -88,6 +89,30 @@ describe.each(["http", "websocket"] as const)("over %s", (protocol) => {
 
       const first = yield* protect(yield* served(protocol, { Write: last.Write }))
       expect(yield* Effect.flip(first.Write())).toMatchObject({ _tag: "ServerUnavailable", reason: "RateLimited" })
+    })
+  )
+
+  it.live("a server that is short of CPU refuses requests before they run, and never a critical one", () =>
+    Effect.gen(function* () {
+      let [sent, ran, answered, refused] = [0, 0, 0, 0]
+      const Write = () => Effect.sync(() => (ran++, Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10)))
+      const guard = Layer.provide(ResilientRpc.layer({ readPriority: true }), EventLoop.layer())
+      const client = yield* served(protocol, { Write }, guard)
+      const write = (priority: string) =>
+        Effect.map(client.Write(undefined, { headers: { "x-rpc-priority": priority } }), () => answered++)
+      // One burst would be worked off whole, so each answer brings three more requests.
+      const flood: Effect.Effect<unknown, unknown> = Effect.suspend(() => {
+        if (refused >= 20 || ++sent > 1000) return Effect.void
+        if (sent % 10 === 0) return write("critical")
+        return write("normal").pipe(
+          Effect.as(Effect.replicateEffect(flood, 3, { concurrency: 3 })),
+          Effect.catchTag("ServerRefused", () => Effect.succeed(Effect.sync(() => refused++))),
+          Effect.flatten
+        )
+      })
+      yield* flood
+      expect(refused).toBeGreaterThanOrEqual(20)
+      expect(ran).toBe(answered)
     })
   )
 

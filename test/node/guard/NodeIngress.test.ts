@@ -1,3 +1,5 @@
+import { Clock, Effect, Layer, Metric } from "effect"
+import { TestClock } from "effect/testing"
 import { AsyncLocalStorage } from "node:async_hooks"
 import { once } from "node:events"
 import { Agent, type IncomingMessage, type ServerResponse } from "node:http"
@@ -337,6 +339,35 @@ describe("a bare listener", () => {
     [{ quota: "quotas" }, /tenant: missing/],
     [{ drian: 1 }, /drian: unknown option/]
   ])("is refused with %j", (options, message) => expect(serve(() => {}, options as never)).rejects.toThrow(message))
+})
+
+it("tells health, the metrics and the log of the requests that it sheds", async () => {
+  const clock = await Effect.runPromise(Effect.scoped(TestClock.make()))
+  const log: Array<string> = []
+  const resilience = await Resilience.make(
+    {},
+    {
+      provide: Layer.merge(Layer.succeed(Clock.Clock, clock), Layer.succeed(Metric.MetricRegistry, new Map())),
+      log: ({ message }) => log.push(message)
+    }
+  )
+  const compute = (_: unknown, response: ServerResponse) =>
+    response.end(Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10))
+  const { send } = await listen(NodeIngress.guard(resilience, compute, { drain: 0 }))
+  // One burst would be worked off whole, so each answer brings three more requests.
+  let [sent, shed] = [0, 0]
+  const flood = async (): Promise<unknown> => {
+    if (shed >= 20 || ++sent > 1000) return
+    const { status } = await send()
+    return status === 503 ? shed++ : Promise.all([flood(), flood(), flood()])
+  }
+  await flood()
+  await Effect.runPromise(clock.adjust(10_000))
+  expect((await resilience.health()).findings).toMatchObject([{ name: "EventLoop", reason: "requestsShed" }])
+  expect(resilience.metrics()).toMatch(/resilience_finding_severity\{.*requestsShed.*\} [1-3]/)
+  expect(log).toEqual([expect.stringContaining("were shed for want of CPU")])
+  await resilience.close()
+  expect((await resilience.health()).findings).not.toContainEqual(expect.objectContaining({ name: "EventLoop" }))
 })
 
 describe("operations", () => {

@@ -23,7 +23,9 @@ export const describeError = (error: Unavailable, origin: Origin, revealDetails:
   const problem = problemOf(error, origin)
   const headers: Record<string, string> = { "content-type": "application/problem+json" }
   if (error._tag !== "Timeout") headers["retry-after"] = String(retryAfterSeconds(error))
-  if (wasGivenUp(error)) headers[SHOULD_RETRY] = "false"
+  // A retry would run the handler as far as the same open circuit. The server's own says nothing of other instances.
+  const isKnownDown = error._tag === "CircuitOpen" && origin === "dependency"
+  if (isKnownDown || wasGivenUp(error)) headers[SHOULD_RETRY] = "false"
   const body = revealDetails ? { ...problem, detail: error.message, error: error._tag, policy: error.policy } : problem
   return { status: problem.status, headers, body: JSON.stringify(body) }
 }
