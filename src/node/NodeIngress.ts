@@ -20,7 +20,7 @@ import { findRequestsIn } from "../promise/internal/ambient.ts"
 import { insideOf, named } from "../promise/internal/build.ts"
 import type * as Resilience from "../promise/Resilience.ts"
 import { Guard } from "./internal/guard/Guard.ts"
-import { requests } from "./internal/guard/RequestScope.ts"
+import { requests } from "./internal/guard/NodeVisit.ts"
 import { send } from "./internal/guard/response.ts"
 import { loopDoor } from "./internal/shedding/LoopDoor.ts"
 

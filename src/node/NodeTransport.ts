@@ -72,7 +72,7 @@ const LONGEST_IDLE = 2 ** 31 - 1
 export const make = (options: Options = {}): Effect.Effect<HttpClient.HttpClient, never, Scope.Scope> =>
   Effect.gen(function* () {
     const config = decodeOrThrow("NodeTransport", OptionsSchema, options)
-    const { connect, maxConnections, maxQueue } = config
+    const { connect, maxConnections } = config
     const agents = yield* NodeHttpClient.makeAgent({
       ...connect,
       keepAlive: true,
@@ -80,16 +80,7 @@ export const make = (options: Options = {}): Effect.Effect<HttpClient.HttpClient
       maxFreeSockets: maxConnections,
       timeout: Math.min(config.idleTimeout, LONGEST_IDLE)
     })
-    const pool = new ConnectionPool([agents.http, agents.https], {
-      maxQueue,
-      maxAge: config.maxConnectionAge,
-      limits: {
-        queue: config.queueTimeout,
-        connect: config.connectTimeout,
-        write: config.writeTimeout,
-        read: config.readTimeout
-      }
-    })
+    const pool = new ConnectionPool([agents.http, agents.https], config)
     yield* Effect.addFinalizer(() => Effect.sync(() => pool.close()))
     const client = yield* Effect.provideService(NodeHttpClient.makeNodeHttp, NodeHttpClient.HttpAgent, agents)
     return HttpClient.makeWith(Effect.flatMap(sendThrough(client, pool, config.maxBodySize)), client.preprocess)

@@ -3,25 +3,12 @@ import * as Cause from "effect/Cause"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-
-/** A request, as the calls inside it see it. */
-export interface Ambient {
-  /** Has its deadline, priority and tenant. */
-  readonly context: Context.Context<never>
-  /** Set if no call may start, to the error that it gets. */
-  readonly stopped: unknown
-  /** `stop` is called if the request is stopped, until the returned function has been. */
-  onStop(stop: (reason: unknown) => void): () => void
-  /** One of its calls is not safe to repeat, whatever its own method says. */
-  noteWrite(): void
-  /** The same request, with nothing that would stop a call. */
-  detached(): Ambient
-}
+import type { RequestScope } from "./RequestScope.ts"
 
 /** What is needed of an `AsyncLocalStorage`, which not every platform has. */
 interface Storage {
-  getStore(): Ambient | undefined
-  run<A>(store: Ambient, work: () => A): A
+  getStore(): RequestScope | undefined
+  run<A>(store: RequestScope, work: () => A): A
 }
 
 let storage: Storage | undefined

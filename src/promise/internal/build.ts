@@ -85,14 +85,10 @@ const assemble = Effect.fnUntraced(function* (
       : (Policy.Service<never>()(name, forEffects(entry as object)) as unknown as Service)
   )
   const declared = Record.filter(sources, (source): source is Service => !Policy.isPolicy(source))
-  const real = layerOf(
-    Object.values(declared).filter((service) => !isDoubled(service)),
-    settings
-  )
-  function isDoubled(service: Service): boolean {
-    return Object.entries(doubles).some(([name, double]) => double !== undefined && declared[name] === service)
-  }
-  const layers = [real, ...(yield* Effect.promise(() => doublesOf(declared, doubles)))] as const
+  const wanted = Object.entries(doubles).filter(([, double]) => double !== undefined)
+  const doubled = new Set(wanted.map(([name]) => declared[name]))
+  const real = Object.values(declared).filter((service) => !doubled.has(service))
+  const layers = [layerOf(real, settings), ...(yield* Effect.promise(() => doublesOf(declared, wanted)))] as const
   const services = yield* Layer.buildWithScope(Layer.mergeAll(...layers), scope)
   const policies = Record.map(sources, (source) => (Policy.isPolicy(source) ? source : Context.get(services, source)))
 
@@ -135,9 +131,8 @@ const layerOf = (services: ReadonlyArray<Service>, settings: Options["settings"]
 
 const doublesOf = async (
   declared: Readonly<Record<string, Service>>,
-  doubles: Readonly<Record<string, Double | undefined>>
+  wanted: ReadonlyArray<[name: string, double: unknown]>
 ): Promise<ReadonlyArray<Layer.Layer<never>>> => {
-  const wanted = Object.entries(doubles).filter(([, double]) => double !== undefined)
   if (wanted.length === 0) return []
   const { full, limited, open, passthrough, timingOut } = await import("../../testing/TestPolicy.ts")
   const kinds: Record<Double, (service: never) => Layer.Layer<never>> = { passthrough, open, full, limited, timingOut }

@@ -7,14 +7,13 @@ import * as Record from "effect/Record"
 import * as Stream from "effect/Stream"
 import { protectFetch } from "../../http/internal/client/fetch/fetch.ts"
 import type { AdapterOptions } from "../../http/ResilientClient.ts"
-import { type FullBalancedRunner, isRead, runnerFor, stateOf, untyped, untypedBalancer } from "../../internal/kit.ts"
+import { type FullRunner, isRead, runnerFor, stateOf, untyped } from "../../internal/kit.ts"
 import type { Any } from "../../Policy.ts"
-import type { CallOptions, RunOptions } from "../Runner.ts"
+import type { RunOptions } from "../Runner.ts"
 import { noteWrite, start, toPromise } from "./ambient.ts"
 import { asCaller, forEffects, iterate, mistakeIn, type Open, streamOf, withFallback } from "./calls.ts"
 
 type Services = Context.Context<never>
-type Work = (...given: Array<never>) => never
 type Elements = Stream.Stream<unknown, unknown>
 type Call = RunOptions<unknown, unknown> & { readonly idempotent?: boolean }
 type Control = Effect.Effect<unknown> | ((...args: Array<unknown>) => Effect.Effect<unknown>)
@@ -68,35 +67,27 @@ export const faceOf = (policy: Any, context: Services): object => {
 }
 
 const methodsOf = (policy: Any, context: Services): object => {
-  const run = (runner: Pick<FullBalancedRunner, "tryPromise">, work: Work, given?: Call): Promise<unknown> => {
+  const { kind } = stateOf(policy)
+  const run = (runner: FullRunner, work: never, given?: Call): Promise<unknown> => {
     const call = given ?? NO_OPTIONS
     const mistake = mistakeIn("run", work, call)
     if (mistake !== undefined) return Promise.reject(mistake)
     if (call.idempotent === false) noteWrite()
-    const attempts = runner.tryPromise({ try: work as never, catch: identity }, forEffects(call))
+    const attempts = runner.tryPromise({ try: work, catch: identity }, forEffects(call))
     return toPromise(withFallback(asCaller(attempts, call), policy.name, call), context, call.signal)
   }
-  const stream = (protect: (open: Open, options: object) => Elements, open: Open, given?: Call) => {
+  const stream = (runner: FullRunner, open: Open, given?: Call) => {
     const call = given ?? NO_OPTIONS
     const mistake = mistakeIn("stream", open, call)
     if (mistake !== undefined) throw mistake
     if (call.idempotent === false) noteWrite()
-    return iterate(protect(open, forEffects(call)), context, call)
+    const source =
+      kind === "balanced" ? (at: unknown) => streamOf((open as Function).bind(undefined, at)) : streamOf(open)
+    return iterate(runner.protectStream(source as Elements, forEffects(call)), context, call)
   }
-  const { kind } = stateOf(policy)
-  if (kind === "keyed") {
-    return {
-      run: (key: string, work: Work, call?: Call) => run(runnerFor(policy, key) as never, work, call),
-      stream: (key: string, open: Open, call?: CallOptions) =>
-        stream((open, options) => runnerFor(policy, key).protectStream(streamOf(open), options), open, call)
-    }
-  }
-  const protect = (open: Open, options: object): Elements =>
-    kind === "single"
-      ? untyped(policy).protectStream(streamOf(open), options)
-      : untypedBalancer(policy).protectStream((at) => streamOf((open as Function).bind(undefined, at)), options)
-  return {
-    run: (work: Work, call?: Call) => run(policy as never, work, call),
-    stream: (open: Open, call?: CallOptions) => stream(protect, open, call)
-  }
+  const on = <A>(method: (runner: FullRunner, work: never, call?: Call) => A) =>
+    kind === "keyed"
+      ? (key: string, work: never, call?: Call) => method(runnerFor(policy, key), work, call)
+      : (work: never, call?: Call) => method(untyped(policy), work, call)
+  return { run: on(run), stream: on(stream) }
 }

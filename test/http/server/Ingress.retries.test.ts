@@ -28,18 +28,20 @@ it.live.each<[string, (call: Effect.Effect<never, unknown>) => Handler, string |
   })
 )
 
-it.live("says not to retry at a dependency's open circuit, but not at its own, which another instance may not have", () =>
-  Effect.gen(function* () {
-    const policy = yield* Policy.make("db", { circuitBreaker: {} })
-    yield* policy.circuit.forceOpen
-    const behind = yield* service(policy.protect(Effect.succeed(ok)))
-    const inFront = yield* serve(Layer.provide(HttpRouter.add("GET", "/", ok), Ingress.layer({ policy })))
-    const answers = yield* Effect.all([get(behind), get(inFront)])
-    expect(answers.map(({ headers, status }) => [status, headers["x-should-retry"]])).toEqual([
-      [503, "false"],
-      [503, undefined]
-    ])
-  })
+it.live(
+  "says not to retry at a dependency's open circuit, but not at its own, which another instance may not have",
+  () =>
+    Effect.gen(function* () {
+      const policy = yield* Policy.make("db", { circuitBreaker: {} })
+      yield* policy.circuit.forceOpen
+      const behind = yield* service(policy.protect(Effect.succeed(ok)))
+      const inFront = yield* serve(Layer.provide(HttpRouter.add("GET", "/", ok), Ingress.layer({ policy })))
+      const answers = yield* Effect.all([get(behind), get(inFront)])
+      expect(answers.map(({ headers, status }) => [status, headers["x-should-retry"]])).toEqual([
+        [503, "false"],
+        [503, undefined]
+      ])
+    })
 )
 
 const relayTo = (url: string, options: Policy.Options) =>

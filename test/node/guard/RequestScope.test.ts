@@ -1,7 +1,8 @@
 import { Effect } from "effect"
 import { TestClock } from "effect/testing"
 import { expect, it } from "vitest"
-import { RequestScope, requests } from "../../../src/node/internal/guard/RequestScope.ts"
+import { requests } from "../../../src/node/internal/guard/NodeVisit.ts"
+import { RequestScope } from "../../../src/promise/internal/RequestScope.ts"
 import { findRequestsIn, toPromise } from "../../../src/promise/internal/ambient.ts"
 
 findRequestsIn(requests)

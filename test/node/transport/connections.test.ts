@@ -159,7 +159,7 @@ describe("default time limits", () => {
       expect(yield* under({ hedge: { after: 10 } })).toEqual(defaults)
       expect(yield* under({ timeout: 500 })).toEqual(defaults)
       expect(yield* under({ timeout: "2 minutes" })).toEqual(later)
-      expect(yield* under({ deadline: "2 minutes" }, { read: 5 })).toEqual({ ...later, read: 5 })
+      expect(yield* under({ deadline: "2 minutes" }, { readTimeout: 5 })).toEqual({ ...later, read: 5 })
       expect(yield* Deadline.within(limits(), "2 minutes")).toEqual(later)
     })
   )

@@ -22,7 +22,7 @@ import type { Endpoint } from "../../ResilientClient.ts"
 import { readBody } from "./body.ts"
 import type { RequestConfig } from "./clientOptions.ts"
 import { withDeadline, withPriority } from "./contextHeaders.ts"
-import { type ActualCost, Bill, costOf, textOf } from "./cost.ts"
+import { Bill, costOf, textOf } from "./cost.ts"
 import { Delivery } from "./delivery.ts"
 import { addressedTo } from "./endpoints.ts"
 import { isHedgeable, isReplayable, repeatsOf, withKey } from "./idempotence.ts"
@@ -49,7 +49,6 @@ export class Exchange {
   readonly request: HttpClientRequest
   readonly options: RequestConfig
   readonly call: RunOptions<HttpClientResponse>
-  readonly actualCost: ActualCost | undefined
   readonly timer: Timer
   /** The policy's settings as the call began, with the request's own timeout. */
   readonly policy: Config
@@ -73,7 +72,6 @@ export class Exchange {
     const repeats = repeatsOf(keyed, options)
     this.request = options.sendPriority ? withPriority(keyed, LEVELS[fiber.getRef(CurrentRank)]!) : keyed
     this.options = options
-    this.actualCost = actualCost
     this.timer = Timer.of(fiber.context)
     this.policy = policy
     this.call = {
@@ -124,7 +122,7 @@ export class Exchange {
 
   /** Whether a response can go to the caller as it is. The user's callbacks are promised a body that has been read. */
   needsNoReading(trip: Trip): boolean {
-    return trip.hasArrived && this.actualCost === undefined && this.call.classify === undefined
+    return trip.hasArrived && this.options.actualCost === undefined && this.call.classify === undefined
   }
 
   /** Reads the body to its end, which frees the connection whether or not anybody wants the response. */

@@ -7,6 +7,7 @@ import { BodyTooLarge } from "../../BodyTooLarge.ts"
 import { bodyError } from "./clientErrors.ts"
 
 type Response = HttpClientResponse.HttpClientResponse
+type Bytes = Response["arrayBuffer"]
 
 export const SWITCHING_PROTOCOLS = 101
 
@@ -22,7 +23,7 @@ export const declaredLength = ({ headers }: Response): number =>
   headers["content-encoding"] === undefined ? Number(headers["content-length"]) : NaN
 
 /** Reads the whole body, and stops as soon as it is known to be above `limit`. */
-export const readBody = (response: Response, limit: number): Effect.Effect<ArrayBuffer, HttpClientError> => {
+export const readBody = (response: Response, limit: number): Bytes => {
   if (response.status === SWITCHING_PROTOCOLS) return Effect.succeed(new ArrayBuffer(0))
   // Node keeps a connection for reuse only once its response has been read, even an empty one.
   if (!hasBody(response)) return response.arrayBuffer
@@ -37,11 +38,7 @@ export const readBody = (response: Response, limit: number): Effect.Effect<Array
   })
 }
 
-export const collect = (
-  response: Response,
-  body: Stream.Stream<Uint8Array, HttpClientError>,
-  limit: number
-): Effect.Effect<ArrayBuffer, HttpClientError> =>
+export const collect = (response: Response, body: Response["stream"], limit: number): Bytes =>
   Effect.suspend(() => {
     let size = 0
     return Stream.mkArrayBuffer(
@@ -52,11 +49,7 @@ export const collect = (
     )
   })
 
-const within = (
-  response: Response,
-  read: Effect.Effect<ArrayBuffer, HttpClientError>,
-  limit: number
-): Effect.Effect<ArrayBuffer, HttpClientError> =>
+const within = (response: Response, read: Bytes, limit: number): Bytes =>
   Effect.flatMap(read, (bytes) => (bytes.byteLength > limit ? tooLarge(response, limit) : Effect.succeed(bytes)))
 
 /** A fetch response with nothing left to stream. */

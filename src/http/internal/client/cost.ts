@@ -3,8 +3,6 @@ import type { HttpBody } from "effect/http/HttpBody"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { RequestConfig } from "./clientOptions.ts"
 
-export type ActualCost = NonNullable<RequestConfig["actualCost"]>
-
 /** An estimate, such as a quarter of the text's length, is seldom a whole number. */
 export const costOf = (request: HttpClientRequest, { cost }: RequestConfig): number | undefined =>
   typeof cost === "function" ? Math.ceil(cost(request, requestText(request.body))) : cost

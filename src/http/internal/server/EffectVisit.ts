@@ -38,7 +38,7 @@ export class EffectVisit implements Visit<HttpServerRequest, Response> {
     return Context.getUnsafe(this.context, HttpRouter.RouteContext).route.uninterruptible
   }
 
-  timeUpload(fiber: Fiber.Fiber<unknown, unknown>, onEnd: (() => void) | undefined): Upload | undefined {
+  timeUpload(fiber: Fiber.Fiber<unknown, unknown>, onEnd: () => void): Upload | undefined {
     if (!HttpMethod.hasBody(this.request.method)) return undefined
     const upload = new Upload(Timer.of(fiber.context), onEnd)
     provide(fiber, HttpServerRequest, upload.timing(this.request))

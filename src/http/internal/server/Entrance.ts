@@ -6,6 +6,7 @@ import {
   coreOf,
   CurrentGivingUpListener,
   CurrentRank,
+  type Deadline,
   DEFAULT_ABANDON_AFTER,
   type Door,
   enclosingOf,
@@ -18,7 +19,6 @@ import {
 import type { Source } from "../../../Policy.ts"
 import { adoptTenant, provide, rankOf } from "./caller.ts"
 import { Front } from "./Front.ts"
-import { LateDeadline } from "./LateDeadline.ts"
 import { type EntranceConfig, invalid } from "./options.ts"
 import { describeError, type Origin, overloaded, reasonOf } from "./problem.ts"
 import { keyOf, type Quota, quotaOf } from "./quota.ts"
@@ -91,15 +91,22 @@ export class Entrance {
     const { config, front } = this
     const { isUninterruptible } = visit
     const afterUpload = config.readDeadline ? timeAfterUpload(visit.headers) : Infinity
-    const late = afterUpload === Infinity ? undefined : new LateDeadline(Math.min(afterUpload, config.maxDeadline))
-    const upload = front?.judgesTime || late ? visit.timeUpload(fiber, late?.start.bind(late)) : undefined
+    const isLate = afterUpload !== Infinity
+    let deadline: Deadline | undefined
+    let granted = timeLeft
+    // A limit that starts at the end of the upload takes effect by bringing the request's deadline forward.
+    const onUploaded = (): void => {
+      const late = Math.min(afterUpload, config.maxDeadline)
+      if (isLate && deadline?.endWithin(late)) granted = late
+    }
+    const upload = front?.judgesTime || isLate ? visit.timeUpload(fiber, onUploaded) : undefined
     // The router shields only the request's own fiber, and a time limit moves the handler to another.
     let work = isUninterruptible ? Effect.uninterruptible(visit.handler) : visit.handler
     if (front !== undefined) work = front.admit(this.answeringInside(front, visit, work), upload, timeLeft)
 
     // A caller who would wait for longer than the policy's own deadline needs no time limit of its own.
-    if (late !== undefined || (timeLeft !== Infinity && timeLeft <= (front?.deadline ?? Infinity))) {
-      const onExpiry = () => timeout("deadline", "deadline", late?.binds ? late.duration : timeLeft)
+    if (isLate || (timeLeft !== Infinity && timeLeft <= (front?.deadline ?? Infinity))) {
+      const onExpiry = () => timeout("deadline", "deadline", granted)
       if (timeLeft <= 0) return this.answer(visit, Cause.fail(onExpiry()), "own")
       work = limited(work, fiber, {
         kind: "deadline",
@@ -110,7 +117,7 @@ export class Entrance {
         abandonAfter: isUninterruptible ? Infinity : DEFAULT_ABANDON_AFTER,
         // A header may not change what a handler does while there is time left.
         keepsChildren: !front?.hasTimeLimit,
-        onStart: late && ((deadline) => (late.deadline = deadline)),
+        onStart: (started) => (deadline = started),
         onExpiry
       })
     }

@@ -9,13 +9,13 @@ import type { LostTime, Timer } from "../../../internal/kit.ts"
 /** Adds up the time for which a handler waits for its request's body. That is the caller's slowness, not the server's. */
 export class Upload implements LostTime {
   private readonly timer: Timer
-  private readonly onEnd: (() => void) | undefined
+  private readonly onEnd: () => void
   private readers = 0
   private since = 0
   private past = 0
 
   /** `onEnd` is called when the handler has read all of the body. */
-  constructor(timer: Timer, onEnd: (() => void) | undefined) {
+  constructor(timer: Timer, onEnd: () => void) {
     this.timer = timer
     this.onEnd = onEnd
   }
@@ -63,7 +63,7 @@ export class Upload implements LostTime {
     const end = (_: unknown, exit: Exit.Exit<A, E>): Effect.Effect<void> =>
       Effect.sync(() => {
         if (--this.readers === 0) this.past += this.timer.now() - this.since
-        if (isEnd(exit)) this.onEnd?.()
+        if (isEnd(exit)) this.onEnd()
       })
     return Effect.acquireUseRelease(begin, () => read, end)
   }

@@ -13,7 +13,7 @@ export interface Visit<Request, Response> extends GivingUpListener {
   readonly handler: Effect.Effect<Response, unknown>
   readonly isUninterruptible: boolean
   /** If the request can have a body: times the handler's wait for it, and calls `onEnd` once all of it has been read. */
-  timeUpload(fiber: Fiber.Fiber<unknown, unknown>, onEnd: (() => void) | undefined): LostTime | undefined
+  timeUpload(fiber: Fiber.Fiber<unknown, unknown>, onEnd: () => void): LostTime | undefined
   /** They go on the response, whoever makes it. */
   addHeaders(headers: Readonly<Record<string, string>>): void
   /** Answers in place of the handler. `policy` and `reason` are for the log. */

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type { IncomingMessage, ServerResponse } from "node:http"
 import type { Entrance } from "../../../http/internal/server/Entrance.ts"
 import { List } from "../../../internal/kit.ts"
-import { type Host, NodeVisit } from "./NodeVisit.ts"
+import { NodeVisit } from "./NodeVisit.ts"
 
 /** After draining, how long the responses that are still open get to end, and how often that is checked. */
 const LONGEST_FINISH = "20 seconds"
@@ -18,14 +18,14 @@ const isSubscription = ({ headers, request, response }: NodeVisit): boolean =>
   [headers.accept, response.getHeader("content-type")].some((type) => String(type).startsWith("text/event-stream"))
 
 /** Takes a `node:http` server's requests through an `Entrance` to its listener. */
-export class Guard implements Host {
-  readonly listener: Host["listener"]
+export class Guard {
+  readonly listener: (request: IncomingMessage, response: ServerResponse) => unknown
   isDraining = false
   private readonly entrance: Entrance
   private readonly context: Context.Context<never>
   private readonly open = new List<NodeVisit>()
 
-  constructor(entrance: Entrance, listener: Host["listener"], context: Context.Context<never>) {
+  constructor(entrance: Entrance, listener: Guard["listener"], context: Context.Context<never>) {
     this.entrance = entrance
     this.listener = listener
     this.context = context

@@ -1,23 +1,19 @@
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
+import { AsyncLocalStorage } from "node:async_hooks"
 import type { IncomingMessage, ServerResponse } from "node:http"
 import { invitesRetry, SHOULD_RETRY } from "../../../http/internal/server/problem.ts"
 import { hasUpload } from "../../../http/internal/server/requestDeadline.ts"
 import type { Headers, Visit } from "../../../http/internal/server/Visit.ts"
 import { DEFAULT_ABANDON_AFTER, type Linked, type LostTime, Timer } from "../../../internal/kit.ts"
-import { RequestScope, requests } from "./RequestScope.ts"
+import { RequestScope } from "../../../promise/internal/RequestScope.ts"
+import type { Guard } from "./Guard.ts"
 import { type Answer, answerFor, send } from "./response.ts"
 
 /** In milliseconds. A handler whose client has left keeps its slot until it answers, but it may never do so. */
 const LONGEST_UNHEARD = 10_000
 
-/** What a visit needs of its guard. */
-export interface Host {
-  readonly isDraining: boolean
-  readonly listener: (request: IncomingMessage, response: ServerResponse) => unknown
-  /** The listener has thrown, and its response had begun. */
-  report(error: unknown): void
-}
+export const requests = new AsyncLocalStorage<RequestScope>()
 
 /**
  * A request to a `node:http` listener. Its handler lasts until the head of the response is written.
@@ -32,7 +28,7 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
   readonly isUninterruptible = false
   previous: NodeVisit | undefined = undefined
   next: NodeVisit | undefined = undefined
-  private readonly host: Host
+  private readonly guard: Guard
   /** As they were before any middleware, such as compression, wrapped them. */
   private readonly own: Pick<ServerResponse, "end" | "writeHead">
   private scope: RequestScope | undefined = undefined
@@ -42,8 +38,8 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
   private hasLeft = false
   private isReleased = false
 
-  constructor(host: Host, request: IncomingMessage, response: ServerResponse) {
-    this.host = host
+  constructor(guard: Guard, request: IncomingMessage, response: ServerResponse) {
+    this.guard = guard
     this.request = request
     this.response = response
     this.headers = request.headers as Headers
@@ -57,14 +53,14 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
     return Effect.withFiber((fiber) => Effect.callback((resume) => this.begin(fiber, resume)))
   }
 
-  timeUpload(fiber: Fiber.Fiber<unknown, unknown>, onEnd: (() => void) | undefined): LostTime | undefined {
+  timeUpload(fiber: Fiber.Fiber<unknown, unknown>, onEnd: () => void): LostTime | undefined {
     if (!hasUpload(this.headers)) return undefined
     const timer = Timer.of(fiber.context)
     const since = timer.now()
     let took: number | undefined
     const onUploaded = (): void => {
       took = timer.now() - since
-      onEnd?.()
+      onEnd()
     }
     this.onUploaded = onUploaded
     // A body that has all come, and that nobody has read, has kept nobody waiting.
@@ -115,14 +111,14 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
     { context }: Fiber.Fiber<unknown, unknown>,
     resume: (result: Effect.Effect<ServerResponse, unknown>) => void
   ): Effect.Effect<void> | undefined {
-    const { host, request, response } = this
+    const { guard, request, response } = this
     const scope = (this.scope = new RequestScope(context))
     const responded = (): void => resume(Effect.succeed(response))
     const failed = (error: unknown): void =>
       response.headersSent || this.hasLeft ? this.failLate(error) : resume(Effect.fail(error))
     if (hasUpload(this.headers)) this.followUpload(scope)
     try {
-      const result = requests.run(scope, host.listener, request, response)
+      const result = requests.run(scope, guard.listener, request, response)
       if (result instanceof Promise) result.catch(failed)
     } catch (error) {
       failed(error)
@@ -148,7 +144,7 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
   private failLate(error: unknown): void {
     this.responded()
     if (!this.response.writableEnded) this.response.destroy()
-    if (error !== this.scope!.stopped) this.host.report(error)
+    if (error !== this.scope!.stopped) this.guard.report(error)
   }
 
   private writeHead(...head: [status: number]): ServerResponse {
@@ -166,7 +162,7 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
 
   private beforeHead(status: number): void {
     const { response } = this
-    if (this.host.isDraining) response.shouldKeepAlive = false
+    if (this.guard.isDraining) response.shouldKeepAlive = false
     if (this.hasGivenUp && invitesRetry(status) && !response.hasHeader(SHOULD_RETRY)) {
       response.setHeader(SHOULD_RETRY, "false")
     }

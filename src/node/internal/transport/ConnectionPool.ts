@@ -14,11 +14,10 @@ interface Dispatching {
   addRequest(request: ClientRequest, options: object): void
 }
 
-interface PoolOptions {
+interface PoolOptions extends OwnLimits {
   readonly maxQueue: number
   /** In milliseconds. */
-  readonly maxAge: number
-  readonly limits: OwnLimits
+  readonly maxConnectionAge: number
 }
 
 const CLOSED_BY_PEER: ReadonlySet<string | undefined> = new Set(["ECONNRESET", "EPIPE"])
@@ -32,17 +31,17 @@ export class ConnectionPool {
   private readonly timer = Timer.of(Context.empty())
   private readonly staleErrors = new WeakSet<object>()
 
-  constructor(agents: ReadonlyArray<Agent>, { limits, maxAge, maxQueue }: PoolOptions) {
+  constructor(agents: ReadonlyArray<Agent>, options: PoolOptions) {
     this.agents = agents
     for (const agent of agents as ReadonlyArray<Agent & Dispatching>) {
       const addRequest = agent.addRequest.bind(agent)
-      const freshness = new Freshness(agent, maxAge)
+      const freshness = new Freshness(agent, options.maxConnectionAge)
       const unread = new UnreadResponses(agent)
-      agent.addRequest = (request, options) => {
+      agent.addRequest = (request, target) => {
         freshness.closeStale()
-        addRequest(request, options)
+        addRequest(request, target)
         // Node builds a request in one go, so the fiber that is running is the one that sends it.
-        const watch = new RequestWatch(request, this.timer, limitsFor(limits, Fiber.getCurrent()!), unread)
+        const watch = new RequestWatch(request, this.timer, limitsFor(options, Fiber.getCurrent()!), unread)
         request.on("error", (error: NodeJS.ErrnoException) => {
           if (!watch.isUnansweredOnOldConnection() || !CLOSED_BY_PEER.has(error.code)) return
           this.staleErrors.add(error)
@@ -50,7 +49,7 @@ export class ConnectionPool {
           freshness.closeAllIdle()
         })
         unread.makeRoom()
-        keepQueueWithin(maxQueue, agent, request)
+        keepQueueWithin(options.maxQueue, agent, request)
       }
     }
   }

@@ -18,7 +18,7 @@ export const ACCEPTED_ENCODINGS = "gzip, br"
 const OPTIONS = { chunkSize: 64 * 1024 }
 
 /** Is given the body's first byte. */
-export type Decoder = (first: number) => Duplex
+type Decoder = (first: number) => Duplex
 
 /** The low bits of the first byte, where a `deflate` body has the zlib frame that it should have. */
 const ZLIB_METHOD = 0x08

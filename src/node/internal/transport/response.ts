@@ -9,7 +9,7 @@ import * as Stream from "effect/Stream"
 import { Timeout } from "../../../Errors.ts"
 import { transportError } from "../../../http/internal/client/clientErrors.ts"
 import { Streamed } from "../../../http/internal/client/Reply.ts"
-import { decodedHeaders, type Decoder, decompress } from "./decompress.ts"
+import { decodedHeaders, decodersFor, decompress } from "./decompress.ts"
 
 const WHOLE_READERS = ["arrayBuffer", "text", "json", "urlParamsBody", "formData"] as const
 
@@ -34,11 +34,9 @@ const EXPLAINING_READERS = Object.fromEntries([
 export const asReceived = (response: HttpClientResponse): HttpClientResponse =>
   Object.defineProperties(response, EXPLAINING_READERS)
 
-export const decompressed = (
-  response: HttpClientResponse,
-  decoders: ReadonlyArray<Decoder>,
-  maxBodySize: number
-): HttpClientResponse => {
+export const decompressed = (response: HttpClientResponse, maxBodySize: number): HttpClientResponse => {
+  const decoders = decodersFor(response)
+  if (decoders === undefined) return asReceived(response)
   const body = decoders.reduce(
     (encoded, decoder) => decompress(response, encoded, decoder),
     Stream.mapError(response.stream, explained)

@@ -12,7 +12,7 @@ import { FirstRequest, withOwnHost } from "../../../http/internal/client/endpoin
 import { repeatsOf } from "../../../http/internal/client/idempotence.ts"
 import { isRead, neverConnected } from "../../../internal/kit.ts"
 import type { ConnectionPool } from "./ConnectionPool.ts"
-import { ACCEPTED_ENCODINGS, decodersFor, mayAskForCompression } from "./decompress.ts"
+import { ACCEPTED_ENCODINGS, mayAskForCompression } from "./decompress.ts"
 import { sendable } from "./requestBody.ts"
 import { asReceived, decompressed, explained } from "./response.ts"
 
@@ -43,15 +43,10 @@ export const sendThrough = (
       })
     )
 
-  const undoingCompression = (response: HttpClientResponse): HttpClientResponse => {
-    const decoders = decodersFor(response)
-    return decoders === undefined ? asReceived(response) : decompressed(response, decoders, maxBodySize)
-  }
-
   const exchange = (request: Request, delivery: Delivery | undefined): Answer => {
     if (!mayAskForCompression(request)) return Effect.map(send(request, delivery, 1), asReceived)
     const asking = HttpClientRequest.setHeader(request, "accept-encoding", ACCEPTED_ENCODINGS)
-    return Effect.map(send(asking, delivery, 1), undoingCompression)
+    return Effect.map(send(asking, delivery, 1), (response) => decompressed(response, maxBodySize))
   }
 
   return (request) => {

@@ -4,6 +4,7 @@ import { freeDroppedBuffers } from "./garbage.ts"
 import type { Connection, Listener } from "./isolation.ts"
 import { ISOLATIONS, type WorkerConfig } from "./options.ts"
 import { defectReply, type Dispatch, faultOf, type FromWorker, type Reply, type ToWorker } from "./protocol.ts"
+import type { Workers } from "./Workers.ts"
 
 export type WorkerState = "starting" | "idle" | "busy" | "stopping"
 
@@ -19,23 +20,12 @@ export interface Job {
 const PICK_UP_INTERVAL = 10
 const LONGEST_PICK_UP = 500
 
-export interface WorkerOwner {
-  /** The worker has loaded, or has finished a job. */
-  freed(worker: Worker, loaded: boolean): void
-  /** The worker has had nothing to do for `keepAlive`. */
-  expired(worker: Worker): void
-  /** The worker takes no more jobs, because of what earlier work left behind. */
-  spoilt(what: string, error?: unknown): void
-  /** Called once. `was` is the state in which the worker was lost or told to stop. */
-  gone(worker: Worker, was: WorkerState, failure: WorkerFailed): void
-}
-
 /** One thread or process, from start to exit. Its timers are real ones, since a test clock cannot hurry a worker. */
 export class Worker implements Listener {
   state: WorkerState = "starting"
   job: Job | undefined = undefined
   private readonly config: WorkerConfig
-  private readonly owner: WorkerOwner
+  private readonly owner: Workers
   private readonly connection: Connection
   private readonly idleTimer: NodeJS.Timeout
   private readonly pickUpTimer: NodeJS.Timeout
@@ -49,7 +39,7 @@ export class Worker implements Listener {
   private stray: { readonly error: unknown } | undefined = undefined
   private ending: { readonly was: WorkerState; readonly failure: WorkerFailed } | undefined = undefined
 
-  constructor(config: WorkerConfig, owner: WorkerOwner) {
+  constructor(config: WorkerConfig, owner: Workers) {
     this.config = config
     this.owner = owner
     this.connection = ISOLATIONS[config.isolation].start(config, this)

@@ -8,7 +8,7 @@ import type { Delay } from "./Delay.ts"
 import type { WorkerConfig } from "./options.ts"
 import type { Executor, MakeExecutor, Transfer } from "./pool.ts"
 import { type Converters, exitOf, type Request } from "./protocol.ts"
-import { closed, type Job, slowStart, Worker, type WorkerOwner, type WorkerState } from "./Worker.ts"
+import { closed, type Job, slowStart, Worker, type WorkerState } from "./Worker.ts"
 import type { PoolState, ThreadCounts } from "../../WorkerBulkhead.ts"
 
 /** After a failed load no worker starts for this long. The pause doubles with each failure in a row. */
@@ -22,7 +22,7 @@ type Waiter = (result: Effect.Effect<void, WorkerFailed>) => void
  * waiters here than slots. Only a call or a change of settings starts a worker, so no fault can make a loop of it.
  * Effect's `Pool` would not do: its size is fixed when it is made, and the bulkhead's changes with the settings.
  */
-class Workers implements Executor, WorkerOwner {
+export class Workers implements Executor {
   private readonly core: Core
   private readonly config: WorkerConfig
   private readonly all = new Set<Worker>()
@@ -109,6 +109,7 @@ class Workers implements Executor, WorkerOwner {
     this.failWaiters(closed(this.config))
   })
 
+  /** The worker has loaded, or has finished a job. */
   freed(worker: Worker, loaded: boolean): void {
     if (loaded) this.broken = undefined
     // A waiter got its slot before the pool shrank, and is still owed a worker.
@@ -122,15 +123,18 @@ class Workers implements Executor, WorkerOwner {
     }
   }
 
+  /** The worker has had nothing to do for `keepAlive`. */
   expired(worker: Worker): void {
     if (this.living > this.min) worker.retire()
   }
 
+  /** A worker takes no more jobs, because of what earlier work left behind. */
   spoilt(what: string, error?: unknown): void {
     const message = `A worker of ${JSON.stringify(this.config.name)} is retired, for ${what}`
     this.log(error === undefined ? Effect.logWarning(message) : Effect.logWarning(message, Cause.die(error)))
   }
 
+  /** Called once. `was` is the state in which the worker was lost or told to stop. */
   gone(worker: Worker, was: WorkerState, failure: WorkerFailed): void {
     this.all.delete(worker)
     this.idle = this.idle.filter((other) => other !== worker)

@@ -4,6 +4,7 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { optional, Struct } from "effect/Schema"
+import { pick } from "effect/Struct"
 import { availableParallelism } from "node:os"
 import { InvalidOptions } from "../../../Errors.ts"
 import {
@@ -32,17 +33,14 @@ import { threadIsolation } from "./thread/isolation.ts"
 export const ISOLATIONS = { process: processIsolation, thread: threadIsolation }
 
 /** The options that are not a policy's, with the defaults filled in. Times are in milliseconds. */
-export interface WorkerConfig {
+export type WorkerConfig = Pick<typeof PoolSchema.Type, (typeof SENT)[number]> & {
   readonly name: string
   readonly module: string
-  readonly isolation: keyof typeof ISOLATIONS
   readonly taskNames: ReadonlyArray<string>
-  readonly minThreads: number
-  readonly keepAlive: number
-  readonly memoryLimitMb: number
-  readonly grace: number
-  readonly startTimeout: number
 }
+
+/** Only these can be sent to a worker as they are: the rest hold schemas and functions. */
+const SENT = ["grace", "isolation", "keepAlive", "memoryLimitMb", "minThreads", "startTimeout"] as const
 
 const MOST_WORKERS = 1024
 /** Node fires a longer timer at once. */
@@ -69,7 +67,7 @@ const TaskSchema = Struct({
   )
 })
 
-const Isolation = leaf<WorkerConfig["isolation"]>(
+const Isolation = leaf<keyof typeof ISOLATIONS>(
   { kind: "code" },
   '"process" or "thread"',
   (input) => input === "process" || input === "thread"
@@ -117,19 +115,8 @@ export const configureWorkers = (name: string, options: Options): Effect.Effect<
     const decoded = decode(PoolSchema, options)
     const problems = Result.isFailure(decoded) ? decoded.failure : problemsBeyondShape(options)
     if (problems.length > 0) return Effect.fail(new InvalidOptions({ policy: String(name), problems }))
-    // Only what a worker can be sent: the rest holds schemas and functions.
-    const { grace, isolation, keepAlive, memoryLimitMb, minThreads, startTimeout } = Result.getOrThrow(decoded)
-    return Effect.succeed({
-      name,
-      module: options.module.href,
-      isolation,
-      taskNames: Object.keys(options.tasks),
-      minThreads,
-      keepAlive,
-      memoryLimitMb,
-      grace,
-      startTimeout
-    })
+    const sent = pick(Result.getOrThrow(decoded), SENT)
+    return Effect.succeed({ ...sent, name, module: options.module.href, taskNames: Object.keys(options.tasks) })
   })
 
 /** The pool as the policy that settings, metrics and health see: its workers are the bulkhead's slots. */

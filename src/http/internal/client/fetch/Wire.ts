@@ -36,7 +36,7 @@ export const defaultDispatcher = (): Dispatcher | undefined => Reflect.get(globa
 export const canBeWatched = (platform: typeof fetch): boolean =>
   UNDICI < 8 && String(platform).includes("internal/deps/undici")
 
-export interface WireOptions {
+interface WireOptions {
   /** Sent to this origin, as the TLS server name too, and not to where it redirects. */
   readonly host: { readonly name: string; readonly origin: string } | undefined
   /** In place of Node's own, in milliseconds. */

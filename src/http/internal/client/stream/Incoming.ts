@@ -43,14 +43,14 @@ export class Incoming {
   private stage: "starting" | "handedOver" | "released" | "closed" = "starting"
 
   constructor(head: HttpClientResponse, exchange: Exchange, trip: Trip, attempt: OpenEndedAttempt) {
-    const { actualCost, options } = exchange
+    const { actualCost, maxBodySize } = exchange.options
     this.head = head
     this.exchange = exchange
     this.trip = trip
     this.attempt = attempt
     this.progress = progressOf(head.headers["content-type"])
     this.patience = new Patience(attempt)
-    this.bill = actualCost && new Bill(options.maxBodySize, (text) => actualCost(head, text))
+    this.bill = actualCost && new Bill(maxBodySize, (text) => actualCost(head, text))
     // Adding a finalizer to an open scope takes one step, so no interruption can come between.
     Effect.runSync(
       Scope.addFinalizerExit(attempt.sourceScope, (exit) => (this.stage === "released" ? Effect.void : this.free(exit)))

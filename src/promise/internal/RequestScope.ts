@@ -1,9 +1,5 @@
 import * as Context from "effect/Context"
-import { AsyncLocalStorage } from "node:async_hooks"
-import { changed, CurrentEnclosing, isRead, timeout, Timer } from "../../../internal/kit.ts"
-import type { Ambient } from "../../../promise/internal/ambient.ts"
-
-export const requests = new AsyncLocalStorage<Ambient>()
+import { changed, CurrentEnclosing, isRead, timeout, Timer } from "../../internal/kit.ts"
 
 /**
  * A handler cannot be interrupted, so for this many milliseconds its later calls are turned away. Not for ever: a timer
@@ -12,7 +8,8 @@ export const requests = new AsyncLocalStorage<Ambient>()
 const STOPPED_FOR = 10_000
 
 /** One request, as the calls of its handler see it. */
-export class RequestScope implements Ambient {
+export class RequestScope {
+  /** Has its deadline, priority and tenant. */
   readonly context: Context.Context<never>
   private readonly timer: Timer
   private readonly startedAt: number
@@ -26,18 +23,21 @@ export class RequestScope implements Ambient {
     this.startedAt = this.timer.now()
   }
 
+  /** Set if no call may start, to the error that it gets. */
   get stopped(): unknown {
     const { ending } = this
     if (ending === undefined) return undefined
     return this.timer.now() - ending.at < STOPPED_FOR ? ending.reason : undefined
   }
 
+  /** `stop` is called if the request is stopped, until the returned function has been. */
   onStop(stop: (reason: unknown) => void): () => void {
     const calls = (this.calls ??= new Set()).add(stop)
     return () => void calls.delete(stop)
   }
 
-  detached(): Ambient {
+  /** The same request, with nothing that would stop a call. */
+  detached(): RequestScope {
     const enclosing = changed(Context.get(this.context, CurrentEnclosing), { hidesDeadlines: true })
     return new RequestScope(Context.add(this.context, CurrentEnclosing, enclosing))
   }
@@ -46,6 +46,7 @@ export class RequestScope implements Ambient {
     this.stop(timeout("deadline", "deadline", Math.round(this.timer.now() - this.startedAt)))
   }
 
+  /** One of its calls is not safe to repeat, whatever its own method says. */
   noteWrite(): void {
     this.hasWritten = true
   }
