@@ -1,37 +1,17 @@
 /** Runs real policies against a scripted or recorded dependency in virtual time, to see an incident before it happens. */
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Struct from "effect/Struct"
 import type { InvalidOptions } from "../Errors.ts"
-import { isPolicyService, stateOf, validate } from "../internal/kit.ts"
-import type { Options } from "../Options.ts"
-import { isPolicy } from "../Policy.ts"
-import type { NamedOptions } from "./internal/simulation/client.ts"
-import { checkedGraph, spansOf } from "./internal/simulation/graph/graph.ts"
+import { graphOf } from "./internal/simulation/graph/graph.ts"
+import { type NamedOptions, policiesOf } from "./internal/simulation/policies.ts"
 import { replayOf, type Setup } from "./internal/simulation/replay/replay.ts"
 import { simulate } from "./internal/simulation/simulate.ts"
 import { describeGraph, describeOptions, describeScenario, UNNAMED } from "./internal/report/setup.ts"
 import { reportOf } from "./internal/report/summarize.ts"
 import { checkedScript } from "./internal/simulation/validate.ts"
 import type { Report } from "./Report.ts"
-import type { Conditions, PolicyInput, Replay, Scenario, ScenarioError } from "./Scenario.ts"
-
-const named = Effect.fnUntraced(function* (input: PolicyInput, policyName: string): Effect.fn.Return<NamedOptions> {
-  const policy = isPolicyService(input) ? Option.getOrUndefined(yield* Effect.serviceOption(input)) : input
-  if (isPolicy(policy)) return { policyName: policy.name, options: stateOf(policy).config.options }
-  return isPolicyService(input) ? input : { policyName, options: input as Options }
-})
-
-/** Bare options are called `unnamed`. An error is under `reportName`, so that a comparison says which policy is at fault. */
-const policiesOf = Effect.fnUntraced(function* (input: Scenario["policy"], unnamed: string, reportName?: string) {
-  const inputs = [input].flat()
-  const policies = yield* Effect.forEach(inputs, (policy, index) =>
-    named(policy, inputs.length > 1 ? `${unnamed} ${index + 1}` : unnamed)
-  )
-  for (const { policyName, options } of policies) yield* validate(reportName ?? policyName, options)
-  return policies
-})
+import type { Conditions, Replay, Scenario, ScenarioError } from "./Scenario.ts"
 
 const madeToAct = ({ options, policyName }: NamedOptions): NamedOptions => ({
   options: Struct.omit(options, ["observeOnly"]),
@@ -84,10 +64,10 @@ export const run = (
     const given = yield* policiesOf(scenario.policy, UNNAMED, scenario.name)
     // A recording is replayed to see what acting would do. A scenario checks the settings as they are.
     const policies = isReplay ? given.map(madeToAct) : given
-    const graph = yield* checkedGraph(scenario, script, policiesOf)
+    const graph = yield* graphOf(script)
     const journal = yield* simulate(policies, script, graph)
     const name = scenario.name ?? policies[0]!.policyName
-    const report = reportOf(journal, { ...script, ...spansOf(graph), name })
+    const report = reportOf(journal, { ...script, name })
     const conditions = about(report)
     const inner = graph.flatMap(({ calls, ingress }) => [
       ...(ingress ? [ingress] : []),
@@ -96,7 +76,7 @@ export const run = (
     const warnings = [...[...policies, ...inner].flatMap(ifObserving), ...conditions.warnings]
     return {
       ...report,
-      ...(graph.length > 1 && { dependency: graph[0].name }),
+      ...(graph.length > 1 && { dependency: script.dependency.name }),
       options: [...describeOptions(policies), ...describeGraph(graph)],
       scenario: conditions.scenario,
       ...(warnings.length > 0 && { warnings })

@@ -5,8 +5,10 @@ import * as Random from "effect/Random"
 export type Uniform = () => number
 
 /** Streams of one seed are independent, so drawing more from one does not change another. */
-export const stream = (seed: string | number, name: string): Effect.Effect<Random.Random> =>
-  Random.withSeed(Random.Random, `${name}:${seed}`)
+export const stream = (seed: string | number, name: string): Random.Random =>
+  Effect.runSync(Random.withSeed(Random.Random, `${name}:${seed}`))
 
-export const seeded = (seed: string | number, name: string): Effect.Effect<Uniform> =>
-  Effect.map(stream(seed, name), (random) => () => random.nextDoubleUnsafe())
+export const seeded = (seed: string | number, name: string): Uniform => {
+  const random = stream(seed, name)
+  return () => random.nextDoubleUnsafe()
+}

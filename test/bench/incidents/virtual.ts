@@ -92,7 +92,9 @@ const now = <A>(world: World, effect: Effect.Effect<A, unknown>): A => {
 }
 
 const sender = (world: World): Send =>
-  world.replicas.size === 0 ? (kind) => world.server.request(kind) : now(world, inTurn([...world.replicas.values()]))
+  world.journal.replicas.size === 0
+    ? world.servers[0]!.request
+    : now(world, inTurn(world.servers.map(({ request }) => request)))
 
 /** For a contender that protects only the opening of a stream. */
 const lasting = (call: Call, { streamFor }: KindConfig): Call =>

@@ -39,17 +39,13 @@ export class Injector {
     if (!areFaults(faults)) {
       return Effect.die(new TypeError(`Chaos: expected a list of faults made by a point, got ${show(faults)}`))
     }
-    const arm = (fault: Fault): Effect.Effect<readonly [Fault, Armed]> => {
-      const { point } = fault
-      const number = this.armed.has(fault) ? 0 : this.countsAt(point).faults++
-      return Effect.map(seeded(this.seed, `${point.name}:${number}`), (random) => [
-        fault,
-        { random, switchedOff: Latch.makeUnsafe() }
-      ])
-    }
-    return Effect.map(Effect.forEach(faults, arm), (fresh) => {
+    const arm = ({ point }: Fault): Armed => ({
+      random: seeded(this.seed, `${point.name}:${this.countsAt(point).faults++}`),
+      switchedOff: Latch.makeUnsafe()
+    })
+    return Effect.sync(() => {
       const previous = this.armed
-      this.armed = new Map(fresh.map(([fault, armed]) => [fault, previous.get(fault) ?? armed]))
+      this.armed = new Map(faults.map((fault) => [fault, previous.get(fault) ?? arm(fault)]))
       for (const [fault, { switchedOff }] of previous) if (!this.armed.has(fault)) switchedOff.openUnsafe()
     })
   }

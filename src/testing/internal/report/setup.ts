@@ -4,23 +4,13 @@ import * as Schema from "effect/Schema"
 import type { AST } from "effect/SchemaAST"
 import { fieldsOf, isGroup, leafOf, millisOf, OptionsSchema, show } from "../../../internal/kit.ts"
 import type { Fact } from "../../Report.ts"
-import type { NamedOptions } from "../simulation/client.ts"
 import type { Graph } from "../simulation/graph/graph.ts"
-import { CallSchema, ServiceSchema } from "../simulation/graph/options.ts"
-import { KindSchema, PhaseSchema, ReplicaSchema, ScenarioSchema } from "../simulation/options.ts"
+import { itemsOf, ScenarioSchema } from "../simulation/options.ts"
+import type { NamedOptions } from "../simulation/policies.ts"
 import { count } from "./format.ts"
 
 /** The name of a policy that a scenario gives as bare options. */
 export const UNNAMED = "policy"
-
-/** The schema of the items in each of a scenario's lists. */
-const LISTS = new Map([
-  ["phases", PhaseSchema.ast as AST],
-  ["kinds", KindSchema.ast],
-  ["replicas", ReplicaSchema.ast],
-  ["services", ServiceSchema.ast],
-  ["calls", CallSchema.ast]
-])
 
 /** A name goes first. Policies are described apart from the scenario, so that reports which differ only in those share one. */
 const written = (group: object): ReadonlyArray<readonly [string, unknown]> =>
@@ -40,7 +30,8 @@ const samples = (values: ReadonlyArray<unknown>): string => {
 
 /** The option's schema gives a bare number its unit. */
 const describe = (name: string, value: unknown, parent: AST, isNested = false): string => {
-  const ast = LISTS.get(name) ?? fieldsOf(parent).get(name) ?? Schema.Unknown.ast
+  const own = fieldsOf(parent).get(name) ?? Schema.Unknown.ast
+  const ast = itemsOf(own)?.ast ?? own
   const kind = leafOf(ast)?.kind
   if (kind === "duration" && !Number.isNaN(millisOf(value))) return duration(millisOf(value))
   if (Predicate.isNumber(value)) return `${value}${kind === "percent" ? "%" : name === "rate" ? " a second" : ""}`
@@ -88,8 +79,5 @@ export const describeGraph = (graph: Graph): ReadonlyArray<Fact> =>
 /** A line for each option, and for each item of a list. */
 export const describeScenario = (scenario: object): ReadonlyArray<Fact> =>
   written({ ...scenario, name: undefined }).flatMap(([label, value]) =>
-    (LISTS.has(label) ? [value].flat(2) : [value]).map((item) => ({
-      label,
-      text: describe(label, item, ScenarioSchema.ast)
-    }))
+    [value].flat(2).map((item) => ({ label, text: describe(label, item, ScenarioSchema.ast) }))
   )

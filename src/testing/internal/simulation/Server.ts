@@ -5,11 +5,13 @@ import { type Alarm, type Linked, List } from "../../../internal/kit.ts"
 import { DependencyError } from "../../Scenario.ts"
 import type { Journal } from "../report/Journal.ts"
 import { type Distribution, withTail } from "../latency.ts"
-import type { Uniform } from "../random.ts"
+import { seeded, type Uniform } from "../random.ts"
+import { Series } from "../report/Series.ts"
 import type { Behaviour, KindConfig } from "./options.ts"
 import type { Segment } from "./script.ts"
 import type { VirtualTime } from "./VirtualTime.ts"
 import { WorkClock } from "./WorkClock.ts"
+import type { Send, World } from "./World.ts"
 
 type Answer = Effect.Effect<void, unknown>
 
@@ -31,11 +33,14 @@ const ROUNDING = 1e-9
 
 /** The simulated dependency, or one replica of it. */
 export class Server {
+  /** What it does with a request. A graph puts its ingress and its calls here, and a recording its answers. */
+  take: Send = (kind) => this.handle(kind)
   private readonly time: VirtualTime
   private readonly journal: Journal
   private readonly random: Uniform
-  /** For what a kind of call says of itself, so that each policy meets the same luck there. */
-  private readonly luckOf: ReadonlyMap<string, Uniform>
+  private readonly luckOf: World["luckOf"]
+  /** Only a replica has a count of its own. */
+  private readonly sent: Series | undefined
   private readonly queued = new List<Request>()
   private readonly running = new List<Request>()
   /** Due while the server was hung, and still holding their workers. */
@@ -56,25 +61,23 @@ export class Server {
   private queueFull!: Answer
   private overQuota!: Answer
 
-  constructor(
-    segments: ReadonlyArray<Segment>,
-    time: VirtualTime,
-    journal: Journal,
-    random: Uniform,
-    luckOf: ReadonlyMap<string, Uniform>
-  ) {
+  constructor({ journal, luckOf, seed, time }: World, segments: ReadonlyArray<Segment>, replica?: string) {
     this.time = time
     this.journal = journal
-    this.random = random
+    this.random = seeded(seed, replica === undefined ? "dependency" : `replica ${replica}`)
+    if (replica !== undefined) journal.replicas.set(replica, (this.sent = new Series()))
     this.luckOf = luckOf
     this.work = new WorkClock(time)
     this.upcoming = segments.toReversed()
     for (const { from } of segments) time.at(from, () => this.catchUp())
   }
 
-  request(kind: KindConfig): Answer {
-    return Effect.suspend(() => (this.journal.sent.add(this.time.now, 1), this.handle(kind)))
-  }
+  readonly request: Send = (kind) =>
+    Effect.suspend(() => {
+      this.journal.sent.add(this.time.now, 1)
+      this.sent?.add(this.time.now, 1)
+      return this.take(kind)
+    })
 
   /** For a request that has been counted already. Its calls come after the server's own work. */
   handle(kind: KindConfig, startCalls?: Calls, abandoned?: "drop"): Answer {
@@ -224,7 +227,7 @@ export class Server {
 /** Requests a millisecond, at the best concurrency. */
 const capacityOf = ({ calls, contention, quota, workers = Infinity }: Behaviour, { mean }: Distribution): number => {
   // It is not known, since it depends on how long the other services keep each worker.
-  if (Array.isArray(calls) && calls.length > 0) return Infinity
+  if (calls.length > 0) return Infinity
   const atFullSpeed = Math.min(workers, contention?.above ?? Infinity)
   const gainFromMore = contention && contention.power < 1 ? (workers / atFullSpeed) ** (1 - contention.power) : 1
   return Math.min((atFullSpeed * gainFromMore) / mean, quota ? quota.limit / quota.per : Infinity)

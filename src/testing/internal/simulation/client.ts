@@ -19,17 +19,12 @@ import {
   untyped,
   untypedBalancer
 } from "../../../internal/kit.ts"
-import type { Options } from "../../../Options.ts"
 import { DependencyError } from "../../Scenario.ts"
 import type { KindConfig } from "./options.ts"
+import type { NamedOptions } from "./policies.ts"
 import { BEAT, type Script } from "./script.ts"
 import type { Client } from "./traffic.ts"
 import type { Call, Send, World } from "./World.ts"
-
-export interface NamedOptions {
-  readonly policyName: string
-  readonly options: Options
-}
 
 /** The dependency's own errors are judged as the HTTP client would judge their status. */
 const usual: RunOptions["usual"] = (exit) => {
@@ -71,12 +66,13 @@ export const client = Effect.fnUntraced(function* (
   world: World
 ): Effect.fn.Return<Client, InvalidOptions, Scope.Scope> {
   const { journal } = world
+  const sends = world.servers.map(({ request }) => request)
   const innermostFirst = policies.toReversed()
-  let outermost = plain(world.sendTo(world.server))
+  let outermost = plain(sends[0]!)
   if (replicas.length > 0) {
     outermost =
       balancing === "roundRobin"
-        ? plain(yield* inTurn([...world.replicas.values()]))
+        ? plain(yield* inTurn(sends))
         : yield* balanced(innermostFirst.shift()!, replicas, world)
   }
   for (const { policyName, options } of innermostFirst) {
@@ -101,9 +97,14 @@ export const inTurn = (servers: ReadonlyArray<Send>): Effect.Effect<Send> =>
 const balanced = Effect.fnUntraced(function* (
   { options, policyName }: NamedOptions,
   replicas: Script["replicas"],
-  { journal, replicas: servers }: World
+  { journal, servers }: World
 ): Effect.fn.Return<Protected, InvalidOptions, Scope.Scope> {
-  const endpoints = replicas.map(({ name, tier, weight }) => ({ endpoint: servers.get(name)!, name, tier, weight }))
+  const endpoints = replicas.map(({ name, tier, weight }, at) => ({
+    endpoint: servers[at]!.request,
+    name,
+    tier,
+    weight
+  }))
   const pool = yield* makePool<never>(policyName, options, { endpoints, metrics: false })
   yield* journal.watchPool(pool)
   const balancer = untypedBalancer<Send>(balancerOf(pool))

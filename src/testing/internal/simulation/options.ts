@@ -1,6 +1,7 @@
 /** A scenario's options, and what they decode to: times in milliseconds, and latencies as distributions. */
 import * as Predicate from "effect/Predicate"
 import { makeFilter, optional, Struct, Union, Unknown } from "effect/Schema"
+import type { AST } from "effect/SchemaAST"
 import {
   accepts,
   FiniteDuration,
@@ -9,22 +10,37 @@ import {
   integer,
   isPolicyService,
   leaf,
+  leafOf,
   number,
   type Option,
   Percent,
   PositiveDuration,
   withDefault
 } from "../../../internal/kit.ts"
-import type { Scenario } from "../../Scenario.ts"
+import type { PolicyInput, Scenario } from "../../Scenario.ts"
 import { LatencySchema } from "../latency.ts"
-import { MOST_CALLERS, MOST_CALLS, MOST_INSTANCES, MOST_KINDS, MOST_PHASES, MOST_REPLICAS } from "../limits.ts"
+import * as limits from "../limits.ts"
 import { anything, Name, Seed } from "../schema.ts"
 
 const word = <const Word extends string>(...words: ReadonlyArray<Word>): Option<Word> =>
   leaf({ kind: "word", words }, `one of "${words.join('", "')}"`, (input) => words.includes(input as Word))
 
+/** `decode` cannot say which item is wrong, so it checks only the length, and `validate.ts` decodes the items. */
+const listOf = <T>(items: Option<T>, noun: string, most: number, least = 0): Option<ReadonlyArray<T>> => {
+  const list = { kind: "code", items } as const
+  return leaf(
+    list,
+    `a list of ${least === 0 ? "at most" : `${least} to`} ${most} ${noun}`,
+    (input) => Array.isArray(input) && input.length >= least && Math.max(input.length, input.flat().length) <= most
+  )
+}
+
+/** The schema of each item, if the option is a list. */
+export const itemsOf = (ast: AST): Option<unknown> | undefined =>
+  (leafOf(ast) as { readonly items?: Option<unknown> } | undefined)?.items
+
 const isPercent = accepts(Percent)
-export const Share = leaf<number>(
+const Share = leaf<number>(
   { kind: "percent" },
   "0, or a percentage from 1 to 100",
   (input) => input === 0 || isPercent(input)
@@ -36,12 +52,16 @@ const Cost = optional(integer(0, 1_000_000_000_000))
 const Tenants = optional(
   Union([
     Name,
-    Struct({ name: Name, weight: withDefault(number(0.001, 1000), 1), count: withDefault(integer(1, MOST_CALLS), 1) })
+    Struct({
+      name: Name,
+      weight: withDefault(number(0.001, 1000), 1),
+      count: withDefault(integer(1, limits.MOST_CALLS), 1)
+    })
   ])
 )
 
 /** These have no defaults here, since a phase changes only what it names. */
-export const behaviour = {
+const behaviour = {
   slow: optional(Struct({ percent: Share, latency: LatencySchema })),
   errorPercent: optional(Share),
   errorStatus: Status,
@@ -64,12 +84,7 @@ export const behaviour = {
   state: optional(word("up", "hung", "down"))
 }
 
-/** The fields that make a server part of a graph. `graph/options.ts` checks them. */
-const links = { name: optional(Unknown), calls: optional(Unknown), ingress: optional(Unknown) }
-
-const DependencySchema = Struct({ latency: LatencySchema, ...behaviour, ...links })
-
-export const PhaseSchema = Struct({
+const PhaseSchema = Struct({
   ...behaviour,
   latency: optional(LatencySchema),
   name: optional(Name),
@@ -84,28 +99,27 @@ export const PhaseSchema = Struct({
   })
 )
 
-export const Phases = withDefault(
-  anything<ReadonlyArray<unknown>>(
-    `a list of at most ${MOST_PHASES} phases`,
-    (input) => Array.isArray(input) && input.length <= MOST_PHASES && input.flat().length <= MOST_PHASES
-  ),
-  []
+const OwnPhaseSchema = PhaseSchema.check(
+  makeFilter(
+    ({ rate }) => rate === undefined || { path: ["rate"], issue: "none, since a rate belongs in the scenario's phases" }
+  )
 )
+const OwnPhases = withDefault(listOf(OwnPhaseSchema, "phases", limits.MOST_PHASES), [])
 
-export const ReplicaSchema = Struct({
+const ReplicaSchema = Struct({
   ...behaviour,
   latency: optional(LatencySchema),
   name: Name,
-  phases: Phases,
+  phases: OwnPhases,
   tier: optional(integer(1)),
   weight: optional(number(0.001, 1_000_000))
 })
 
-export const KindSchema = Struct({
+const KindSchema = Struct({
   name: Name,
   rate: optional(Rate),
-  batch: withDefault(integer(1, MOST_CALLERS), 1),
-  callers: optional(Struct({ count: integer(1, MOST_CALLERS), pause: FinitePositiveDuration })),
+  batch: withDefault(integer(1, limits.MOST_CALLERS), 1),
+  callers: optional(Struct({ count: integer(1, limits.MOST_CALLERS), pause: FinitePositiveDuration })),
   from: withDefault(FiniteDuration, 0),
   until: withDefault(PositiveDuration, Infinity),
   latency: optional(LatencySchema),
@@ -126,12 +140,35 @@ export const KindSchema = Struct({
   })
 )
 
-export const isPolicy = (input: unknown): boolean => Predicate.isObject(input) || isPolicyService(input)
+const isPolicy = (input: unknown): boolean => Predicate.isObject(input) || isPolicyService(input)
 
-export const Policies = anything<Scenario["policy"]>(
+const Policies = anything<Scenario["policy"]>(
   "a policy, its options or its service, or a list of 1 to 10 of those",
   (input) => (Array.isArray(input) ? input.length > 0 && input.length <= 10 && input.every(isPolicy) : isPolicy(input))
 )
+
+const CallSchema = Struct({
+  service: Name,
+  policy: withDefault(Policies, {}),
+  percent: withDefault(Share, 100),
+  idempotent: withDefault(Flag, true),
+  fallback: withDefault(Flag, false)
+})
+
+const DependencySchema = Struct({
+  latency: LatencySchema,
+  ...behaviour,
+  name: withDefault(Name, "dependency"),
+  calls: withDefault(listOf(CallSchema, "calls", limits.MOST_SERVICES), []),
+  ingress: optional(anything<PolicyInput>("a policy, its options or its service", isPolicy))
+})
+
+const replication = {
+  replicas: optional(listOf(ReplicaSchema, "replicas", limits.MOST_REPLICAS, 1)),
+  balancing: withDefault(word("balancer", "roundRobin"), "balancer")
+}
+
+const ServiceSchema = Struct({ ...DependencySchema.fields, name: Name, phases: OwnPhases, ...replication })
 
 export const ScenarioSchema = Struct({
   policy: Policies,
@@ -140,7 +177,7 @@ export const ScenarioSchema = Struct({
   traffic: Struct({
     rate: Rate,
     arrivals: withDefault(word("poisson", "steady"), "poisson"),
-    instances: withDefault(integer(1, MOST_INSTANCES), 1),
+    instances: withDefault(integer(1, limits.MOST_INSTANCES), 1),
     priorities: withDefault(
       Struct({ low: Weight, normal: Weight, high: Weight, critical: Weight }).check(
         makeFilter((weights) => Object.values(weights).some(Boolean) || "a weight above zero")
@@ -154,23 +191,11 @@ export const ScenarioSchema = Struct({
     deadline: optional(PositiveDuration),
     fallback: withDefault(Flag, false)
   }),
-  kinds: withDefault(
-    anything<ReadonlyArray<unknown>>(
-      `a list of at most ${MOST_KINDS} kinds`,
-      (input) => Array.isArray(input) && input.length <= MOST_KINDS
-    ),
-    []
-  ),
+  kinds: withDefault(listOf(KindSchema, "kinds", limits.MOST_KINDS), []),
   dependency: DependencySchema,
-  replicas: optional(
-    anything<ReadonlyArray<unknown>>(
-      `a list of 1 to ${MOST_REPLICAS} replicas`,
-      (input) => Array.isArray(input) && input.length > 0 && input.length <= MOST_REPLICAS
-    )
-  ),
-  services: optional(Unknown),
-  balancing: withDefault(word("balancer", "roundRobin"), "balancer"),
-  phases: Phases,
+  ...replication,
+  services: withDefault(listOf(ServiceSchema, "services", limits.MOST_SERVICES), []),
+  phases: withDefault(listOf(PhaseSchema, "phases", limits.MOST_PHASES), []),
   seed: withDefault(Seed, 1),
   interval: optional(FinitePositiveDuration)
 })
@@ -178,6 +203,8 @@ export const ScenarioSchema = Struct({
 export type Behaviour = typeof DependencySchema.Type
 export type KindConfig = typeof KindSchema.Type
 export type PhaseConfig = typeof PhaseSchema.Type
-export type ReplicaConfig = Omit<typeof ReplicaSchema.Type, "phases"> & { readonly phases: ReadonlyArray<PhaseConfig> }
+export type ReplicaConfig = typeof ReplicaSchema.Type
+export type CallConfig = typeof CallSchema.Type
+export type ServiceConfig = typeof ServiceSchema.Type
 export type ScenarioConfig = typeof ScenarioSchema.Type
 export type TrafficConfig = ScenarioConfig["traffic"]

@@ -1,6 +1,6 @@
 import * as Arr from "effect/Array"
 import type { Span } from "../report/incidents.ts"
-import type { Behaviour, KindConfig, PhaseConfig, ReplicaConfig, ScenarioConfig } from "./options.ts"
+import type { Behaviour, PhaseConfig, ReplicaConfig, ScenarioConfig, ServiceConfig } from "./options.ts"
 import type { Playback } from "./replay/Playback.ts"
 
 /** Rates are calls a millisecond, and move evenly between the two. */
@@ -21,15 +21,19 @@ export interface ReplicaScript extends Pick<ReplicaConfig, "name" | "tier" | "we
 }
 
 /** A scenario's phases, laid out in time. */
-export interface Script extends Pick<ScenarioConfig, "balancing" | "duration" | "interval" | "seed" | "traffic"> {
+export interface Script extends Pick<
+  ScenarioConfig,
+  "balancing" | "dependency" | "duration" | "interval" | "kinds" | "seed" | "traffic"
+> {
   /** The last one has no end. */
   readonly segments: ReadonlyArray<Segment>
-  readonly kinds: ReadonlyArray<KindConfig>
   /** Empty if the dependency is one server. */
   readonly replicas: ReadonlyArray<ReplicaScript>
+  /** Each service is the dependency of a script that has no traffic of its own. */
+  readonly services: ReadonlyArray<Script>
+  /** Those of the services too. */
   readonly phases: ReadonlyArray<Span>
-  /** The phases that change a server. */
-  readonly faults: ReadonlyArray<Span>
+  /** The phases that change a server, or if there are none, those that change the rate. */
   readonly incidents: ReadonlyArray<Span>
   /** A recording's calls and answers, in place of those of the segments. */
   readonly playback?: Playback
@@ -54,43 +58,48 @@ const stepOf = ({ name = "", from, until, rate, ramp, ...changes }: PhaseConfig)
 /** One ramp on top of another makes a curve, which this many straight pieces follow closely. */
 const PIECES = 32
 
-export const scriptOf = (
-  conditions: ScenarioConfig,
-  phases: ReadonlyArray<PhaseConfig>,
-  replicas: ReadonlyArray<ReplicaConfig>,
-  kinds: ReadonlyArray<KindConfig>
-): Script => {
-  const { balancing, dependency, duration, interval, seed, traffic } = conditions
+export const scriptOf = (conditions: ScenarioConfig): Script => {
+  const { dependency, phases, replicas = [] } = conditions
+  const services = conditions.services.map((service) => scriptOf(aloneIn(conditions, service)))
   const steps = [
     ...phases.map(stepOf),
     ...replicas.flatMap(({ name, phases }) => phases.map((phase) => ({ ...stepOf(phase), where: name })))
   ]
-  const faults = steps.filter(({ changes }) => Object.keys(changes).length > 0)
+  const faults = [
+    ...steps.filter(({ changes }) => Object.keys(changes).length > 0),
+    ...services.flatMap(({ dependency: { name }, incidents }) =>
+      incidents.map((span) => ({ ...span, where: span.where ? `${span.where} of ${name}` : name }))
+    )
+  ]
   return {
-    balancing,
-    duration,
-    interval,
-    seed,
-    traffic,
-    kinds,
-    segments: segmentsOf(conditions, phases),
-    replicas: replicas.map(({ name, phases: own, tier, weight, ...changes }) => ({
-      name,
-      tier,
-      weight,
-      segments: segmentsOf({ ...conditions, dependency: Object.assign({}, dependency, given(changes)) }, [
-        ...phases,
-        ...own
-      ])
-    })),
-    phases: steps.filter(({ name }) => name !== ""),
-    faults,
+    ...conditions,
+    segments: segmentsOf(conditions),
+    replicas: replicas.map(({ name, phases: own, tier, weight, ...changes }) => {
+      const changed = { dependency: { ...dependency, ...given(changes) }, phases: [...phases, ...own] }
+      return { name, tier, weight, segments: segmentsOf({ ...conditions, ...changed }) }
+    }),
+    services,
+    phases: [...steps.filter(({ name }) => name !== ""), ...services.flatMap(({ phases }) => phases)],
     incidents: faults.length > 0 ? faults : steps.filter(({ rate }) => rate !== undefined)
   }
 }
 
-const segmentsOf = (conditions: ScenarioConfig, phases: ReadonlyArray<PhaseConfig>): ReadonlyArray<Segment> => {
-  const { duration, traffic } = conditions
+const aloneIn = ({ duration, seed }: ScenarioConfig, service: ServiceConfig): ScenarioConfig => {
+  const { balancing, phases, replicas, ...dependency } = service
+  const traffic = {
+    rate: 0,
+    arrivals: "steady",
+    instances: 1,
+    priorities: {},
+    idempotent: true,
+    fallback: false
+  } as const
+  const own = { balancing, dependency, phases, replicas, seed: `${seed} ${dependency.name}` }
+  return { ...own, duration, traffic, policy: {}, kinds: [], services: [] }
+}
+
+const segmentsOf = (conditions: ScenarioConfig): ReadonlyArray<Segment> => {
+  const { duration, phases, traffic } = conditions
   const steps = phases.map(stepOf)
   const edges = [...new Set([0, duration, Infinity, ...steps.flatMap(({ from, until }) => [from, until])])]
   edges.sort((a, b) => a - b)

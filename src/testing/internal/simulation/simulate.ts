@@ -4,9 +4,10 @@ import type { InvalidOptions } from "../../../Errors.ts"
 import { ScenarioError } from "../../Scenario.ts"
 import { LONGEST_RUN, MOST_REQUESTS } from "../limits.ts"
 import type { Journal } from "../report/Journal.ts"
-import { client, type NamedOptions } from "./client.ts"
+import { client } from "./client.ts"
 import { connect } from "./graph/connect.ts"
 import type { Graph } from "./graph/graph.ts"
+import type { NamedOptions } from "./policies.ts"
 import type { Script } from "./script.ts"
 import { startTraffic } from "./traffic.ts"
 import { World } from "./World.ts"
@@ -21,7 +22,7 @@ export const simulate = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Journal, ScenarioError | InvalidOptions> {
   const world = new World(script)
   const { journal, time } = world
-  if (script.playback) world.handlers.set(world.server, script.playback.dependencyIn(world))
+  if (script.playback) world.servers[0]!.take = script.playback.dependencyIn(world)
 
   // The scope is never closed: nothing outside this function refers to anything in it.
   const clients = Effect.replicateEffect(client(policies, script, world), script.traffic.instances)

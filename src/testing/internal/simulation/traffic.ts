@@ -1,5 +1,4 @@
 /** When each call of a script is made, and by which instance. */
-import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Priority from "../../../Priority.ts"
 import * as Tenant from "../../../Tenant.ts"
@@ -19,7 +18,7 @@ const usual: KindConfig = { name: USUAL, batch: 1, from: 0, until: Infinity }
 export const startTraffic = (world: World, script: Script, clients: ReadonlyArray<Client>): void => {
   const { time } = world
   for (const kind of [usual, ...script.kinds]) {
-    const random = Effect.runSync(seeded(script.seed, kind === usual ? "traffic" : `kind ${kind.name}`))
+    const random = seeded(script.seed, kind === usual ? "traffic" : `kind ${kind.name}`)
     const makeCall = callMaker(world, script, clients, kind, random)
     const until = Math.min(kind.until, script.duration)
 
@@ -61,7 +60,7 @@ const callMaker = (
   const goodCalls = clients.map((client) => client(kind))
   const badCalls = kind.bad && clients.map((client) => client({ ...kind, errorPercent: 100 }))
   const pickLevel = levelPicker(traffic, random)
-  const tenants = tenantsOf(kind.tenant ?? traffic.tenant, Effect.runSync(seeded(seed, `tenants ${kind.name}`)))
+  const tenants = tenantsOf(kind.tenant ?? traffic.tenant, seeded(seed, `tenants ${kind.name}`))
   let made = 0
   let isBad = false
   return (instance, onEnd) => {

@@ -28,13 +28,10 @@ const Unneeded = Context.Reference<ReadonlySet<Edge>>("effect-resilience/testing
 
 /** Gives what to put around each client of the dependency. */
 export const connect = Effect.fnUntraced(function* (graph: Graph, main: World): Building<(client: Client) => Client> {
-  const [dependency, ...services] = graph
-  const sites = new Map<string, Site>([[dependency.name, { ...dependency, world: main }]])
-  for (const service of services) {
-    const world = new World(service.script, main.time)
-    main.journal.services.set(service.name, world.journal)
-    sites.set(service.name, { ...service, world })
-  }
+  const sites = new Map<string, Site>(
+    graph.map((node, index) => [node.name, { ...node, world: index === 0 ? main : new World(node.script, main.time) }])
+  )
+  for (const [name, { world }] of sites) if (world !== main) main.journal.services.set(name, world.journal)
 
   for (const { calls, ingress, world } of sites.values()) {
     if (calls.length === 0 && ingress === undefined) continue
@@ -52,19 +49,17 @@ export const connect = Effect.fnUntraced(function* (graph: Graph, main: World): 
           const calls = Effect.mapError(callAll(kind), () => failureFor(undefined))
           return server.handle(kind, () => world.fork(Effect.provideService(calls, Unneeded, unneeded)))
         })
-      const handle = ingress ? yield* behindIngress(ingress, world, server, callAll) : plain
-      const arrive = Effect.sync(() => world.journal.sent.add(world.time.now, 1))
-      world.handlers.set(server, (kind) => Effect.andThen(arrive, handle(kind)))
+      server.take = ingress ? yield* behindIngress(ingress, world, server, callAll) : plain
     }
   }
 
   const optional = graph.flatMap(({ calls }) => calls).filter(({ percent }) => percent < 100)
   if (optional.length === 0) return (client) => client
-  const random = yield* seeded(dependency.script.seed, "needs")
+  const random = seeded(main.seed, "needs")
   let made = 0
   // Steady traffic needs a service at even intervals.
   const roll = (percent: number): number =>
-    dependency.script.traffic.arrivals === "steady" ? (made * percent) % 100 : random() * 100
+    graph[0]!.script.traffic.arrivals === "steady" ? (made * percent) % 100 : random() * 100
   const draw = Effect.sync(() => (made++, new Set(optional.filter(({ percent }) => roll(percent) >= percent))))
   return (client) => (kind) => Effect.provideServiceEffect(client(kind), Unneeded, draw)
 })

@@ -19,7 +19,7 @@ import {
   untyped
 } from "../../../../internal/kit.ts"
 import { DependencyError } from "../../../Scenario.ts"
-import type { NamedOptions } from "../client.ts"
+import type { NamedOptions } from "../policies.ts"
 import type { Server } from "../Server.ts"
 import type { Call, Send, World } from "../World.ts"
 

@@ -16,13 +16,11 @@ export class Playback {
   unseen = 0
   private readonly stretches: ReadonlyArray<Stretch>
   private readonly answering: ReadonlyArray<Stretch>
-  private readonly seed: string | number
 
   /** Some stretch must have an attempt. */
-  constructor(stretches: ReadonlyArray<Stretch>, seed: string | number) {
+  constructor(stretches: ReadonlyArray<Stretch>) {
     this.stretches = stretches
     this.answering = stretches.filter(({ rows }) => rows.length > 0)
-    this.seed = seed
   }
 
   *arrivals(random: Uniform): Generator<number, void> {
@@ -31,16 +29,15 @@ export class Playback {
     }
   }
 
-  dependencyIn({ journal, time }: World): Send {
+  dependencyIn({ journal, seed, time }: World): Send {
     const { answering, stretches } = this
-    const random = Effect.runSync(seeded(this.seed, "dependency"))
+    const random = seeded(seed, "dependency")
     const [starts, answeringStarts] = [stretches, answering].map((all) => all.map(({ from }) => from))
     const placeIn = (times: ReadonlyArray<number>): number => Math.max(0, firstFrom(times, time.now + 1e-6) - 1)
     const request = Effect.callback<void, DependencyError>((reply) => {
       const { calls, rows } = stretches[placeIn(starts!)]!
       if (calls > 0 && rows.length === 0) this.unseen++
       const { least, most, outcome } = draw(answering[placeIn(answeringStarts!)]!.rows, random)
-      journal.sent.add(time.now, 1)
       journal.atDependency.add(time.now, 1)
       let isAwaited = true
       // Recorded times are rounded, and the timeout that cut an attempt off must come first again.

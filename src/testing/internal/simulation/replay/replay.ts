@@ -83,7 +83,7 @@ export const replayOf = Effect.fnUntraced(function* (
     dependency: { latency: 0 }
   }
   const script = yield* checkedScript(scenario)
-  const playback = new Playback(stretches, script.seed)
+  const playback = new Playback(stretches)
   const incidents = worstFirst
     .toSorted((a, b) => a.from - b.from)
     .map((span, index) => ({ ...span, name: `recorded trouble ${index + 1}` }))
