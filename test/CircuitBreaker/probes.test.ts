@@ -5,7 +5,7 @@ import { Policy } from "../../src/index.ts"
 import { decodeOrThrow } from "../../src/internal/kit.ts"
 import { Probes } from "../../src/internal/sections/circuitBreaker/machines/Probes.ts"
 import { BreakerOptions } from "../../src/internal/sections/circuitBreaker/options.ts"
-import { advance, after, outcome, scripted, start } from "../support.ts"
+import { advance, after, outcome, scripted, start, status } from "../support.ts"
 
 const bad = Effect.fail("500")
 const unreachable = Effect.fail(Object.assign(new Error("connect"), { code: "ECONNREFUSED", syscall: "connect" }))
@@ -105,6 +105,25 @@ it.effect("keeps at most ten probes waiting on a hang", () =>
     const api = yield* make({ trialCalls: 1, trialTimeout: 60_000 })
     yield* repeat(api, 20, bad)
     expect(yield* startsIn(api, 10_000, Effect.never)).toBe(10 + 1)
+  })
+)
+
+it.effect("has all of its probes again after one was in the bulkhead's queue when the circuit closed", () =>
+  Effect.gen(function* () {
+    const api = yield* Policy.make("api", {
+      circuitBreaker: { minimumCalls: 4, trialCalls: 1, trialTimeout: 60_000 },
+      bulkhead: { maxConcurrent: 1, maxQueue: 10, maxWait: 60_000 }
+    })
+    const probesOfOneOutage = Effect.gen(function* () {
+      yield* Effect.replicateEffect(outcome(api.protect(bad)), 4)
+      yield* advance(500)
+      const calls = yield* Effect.replicateEffect(start(api.protect(after(10, Effect.succeed("ok")))), 3)
+      yield* advance(100)
+      yield* api.circuit.reset
+      return calls.map(status)
+    })
+    const outages = yield* Effect.replicateEffect(probesOfOneOutage, 3)
+    expect(outages).toEqual(Array.from({ length: 3 }, () => ["ok", "ok", "CircuitOpen"]))
   })
 )
 

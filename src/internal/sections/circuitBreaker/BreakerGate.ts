@@ -96,6 +96,8 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
     this.excuseStalls(now)
     const tenant = breaker.state === "Closed" ? "" : tenantIn(applicant.callersContext).id
     const ticket = breaker.admit(now, applicant.number === 1, applicant.waits === true, tenant)
+    // Only the latest ticket is handed back, so one that it replaces goes back here.
+    if (held !== undefined && ticket !== undefined) breaker.release(held)
     this.announce(applicant.span, now)
     return ticket ?? Blocked.refuse(circuitOpen(this.host.name, this.retryAfter(now), breaker.forced))
   }
