@@ -101,15 +101,13 @@ describe("an order", () => {
   it.effect("can be read and obeyed by a fleet, unless its time is up", () =>
     Effect.gen(function* () {
       const db = yield* CircuitBreaker.make("db", {})
-      const controls = coreOf(db)!
-        .gate(BreakerGate)!
-        .share(() => {})
+      const gate = coreOf(db)!.gate(BreakerGate)!
       const order = { state: "Open", until: 1000, reason: "why" } as const
-      controls.obey(order, 0)
-      expect(controls.order(999)).toEqual(order)
-      expect(controls.order(1000)).toBeUndefined()
-      controls.obey(order, 1000)
-      expect(controls.read()).toMatchObject({ state: "Closed", forced: false })
+      gate.obey(order, 0)
+      expect(gate.orderAt(999)).toEqual(order)
+      expect(gate.orderAt(1000)).toBeUndefined()
+      gate.obey(order, 1000)
+      expect(gate.breaker).toMatchObject({ state: "Closed", forced: false })
     })
   )
 })

@@ -124,10 +124,7 @@ describe("cost", () => {
   ])("and the limit are scaled by a fleet's share: %o", ({ cost, expected, share }) =>
     Effect.gen(function* () {
       const limiter = yield* RateLimiter.make("llm", { limit: 10, maxCost: 100, maxWait: "1 hour" })
-      coreOf(limiter)!
-        .gate(RateGate)!
-        .share(() => {})
-        .setShare(share)
+      coreOf(limiter)!.gate(RateGate)!.setShare(share)
       const { call, starts } = scripted(ok)
       yield* Effect.replicateEffect(start(limiter.protect(call, { cost })), 100)
       yield* advance(9999)

@@ -14,7 +14,7 @@ export class Dormant {
   /** For a new key, or for one that was dormant under another config. */
   static under(config: Config, now: number, before?: Dormant): Dormant {
     const limit = config.rateLimit && new RateLimit(config.rateLimit, now)
-    if (before?.hasMeters()) limit!.adopt(before, config.rateLimit!, now)
+    if (before?.hasMeters()) limit!.adopt(before, now)
     return new Dormant(config, limit?.handOver(now))
   }
 
@@ -42,7 +42,7 @@ export class Dormant {
 
   /** `core` must be new. */
   wakeInto(core: Core, now: number): void {
-    if (this.hasMeters()) core.gate(RateGate)!.limit.adopt(this, core.config.rateLimit!, now)
+    if (this.hasMeters()) core.gate(RateGate)!.limit.adopt(this, now)
   }
 
   private hasMeters(): this is Meters {

@@ -167,8 +167,3 @@ export interface GateKind<Made extends SectionGate = SectionGate> {
   readonly section: GateSection
   readonly gauges: ReadonlyArray<Gauge>
 }
-
-/** How a fleet attaches to a gate: it says what it wants to hear of, and gets the gate's controls. */
-export interface Shareable<Listener, Controls> {
-  share(listener: Listener): Controls
-}

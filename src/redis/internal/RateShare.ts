@@ -1,4 +1,4 @@
-import { type Core, type RateControls, RateGate } from "../../internal/kit.ts"
+import { type Core, RateGate } from "../../internal/kit.ts"
 import { CATCH_UP, HEADROOM, MEMORY } from "./demand.ts"
 import { Fading } from "./Fading.ts"
 import type { Ask, Reply, Request, Spending, Tokens } from "./protocol.ts"
@@ -15,7 +15,8 @@ const STEPS = 16
 /** This instance's part of a rate limit, and the same part of its burst and its `maxCost`. */
 export class RateShare {
   private readonly core: Core
-  private readonly limit: RateControls
+  private readonly gate: RateGate
+  private readonly limit: RateGate["limit"]
   private readonly settings: Settings
   private readonly hurry: () => void
   private readonly room: Room
@@ -40,11 +41,13 @@ export class RateShare {
     this.calls = new Fading(now)
     this.elapsed = new Fading(now)
     this.askedAt = now
-    this.limit = core.gate(RateGate)!.share((calls, gotTurn, at) => this.asked(calls, gotTurn, at))
+    this.gate = core.gate(RateGate)!
+    this.gate.onAsk = (calls, gotTurn, at) => this.asked(calls, gotTurn, at)
+    this.limit = this.gate.limit
   }
 
   ceilings(): Request["ceilings"] {
-    const { limit, maxCost, per } = this.limit.config()
+    const { limit, maxCost, per } = this.limit.config
     // Redis's JSON keeps 14 digits.
     const perSecond = (amount: number): number => Number(((amount * 1000) / per).toPrecision(6))
     return { "rate a second": perSecond(limit), ...(maxCost && { "maxCost a second": perSecond(maxCost) }) }
@@ -63,9 +66,9 @@ export class RateShare {
     this.room.fade(this.size() / rate, now)
 
     const { inWindow, used } = limit.spent(now)
-    const queued = limit.queued()
+    const { queued } = limit
     // A larger share frees turns in a window at once. A bucket has to earn them.
-    const soon = Math.max(limit.config().burst === undefined ? this.size() : 0, rate * CATCH_UP * settings.interval)
+    const soon = Math.max(limit.config.burst === undefined ? this.size() : 0, rate * CATCH_UP * settings.interval)
     const withQueue = queued > 0 ? Math.max(this.needs, inWindow) + queued / soon : 0
     // An instance that needs more than its share is about to use what is left, except for pieces too small for its calls.
     // Beyond an equal share, though, it has to give way to any other that asks.
@@ -82,9 +85,9 @@ export class RateShare {
 
   /** Each token is sent once. If that command is lost the token is too, which errs on the safe side. */
   returnTokens(leaving: boolean): Tokens | undefined {
-    const { burst } = this.limit.config()
+    const { burst } = this.limit.config
     if (burst === undefined) return undefined
-    const returned = Math.floor(PARTS * (this.toReturn + (leaving ? this.limit.setShare(0) : 0)))
+    const returned = Math.floor(PARTS * (this.toReturn + (leaving ? this.gate.setShare(0) : 0)))
     this.toReturn = 0
     return { returned, fillTime: burst / this.callsPerMilli() }
   }
@@ -93,7 +96,7 @@ export class RateShare {
   spending(now: number): Spending | undefined {
     const { limit, offset } = this
     if (offset === undefined) return undefined
-    const step = Math.ceil(limit.config().per / STEPS)
+    const step = Math.ceil(limit.config.per / STEPS)
     const from = Math.floor((now + offset) / step) * step
     const stillCounts = Array.from({ length: STEPS + 1 }, (_, steps) =>
       inParts(limit.inWindowAt(Math.max(now, from - offset + steps * step)))
@@ -116,7 +119,7 @@ export class RateShare {
     this.room.update({ size: (ceiling - others.rate) / PARTS, hasEnough: fair >= this.needs * PARTS }, now)
     // A rate near zero would give refusals no time to retry after. This trickle is under one call in a handover.
     const trickle = 1 / (4 * this.settings.interval * this.callsPerMilli())
-    this.toReturn += this.limit.setShare(Math.max(share / PARTS, Math.min(trickle, this.reserve())), tokens / PARTS)
+    this.toReturn += this.gate.setShare(Math.max(share / PARTS, Math.min(trickle, this.reserve())), tokens / PARTS)
   }
 
   splitEqually(step: "shrink" | "grow"): void {
@@ -128,7 +131,7 @@ export class RateShare {
     const { share } = this
     const guess = 1 / this.settings.expectedInstances
     this.room.close()
-    this.limit.setShare(share === undefined ? guess : Math.max(share / PARTS, this.reserve()))
+    this.gate.setShare(share === undefined ? guess : Math.max(share / PARTS, this.reserve()))
   }
 
   /** Returns how long a call that got no turn may wait for one. */
@@ -141,7 +144,7 @@ export class RateShare {
       room.noteStart(calls / size)
       return 0
     }
-    if (!room.admit({ amount: calls / size, present: limit.spent(now).used + limit.queued() / size }, now)) {
+    if (!room.admit({ amount: calls / size, present: limit.spent(now).used + limit.queued / size }, now)) {
       return 0
     }
     this.hurry()
@@ -149,13 +152,13 @@ export class RateShare {
   }
 
   private callsPerMilli(): number {
-    const { limit, per } = this.limit.config()
+    const { limit, per } = this.limit.config
     return limit / per
   }
 
   /** The most calls that the whole fleet may start at once. */
   private size(): number {
-    const { burst, limit } = this.limit.config()
+    const { burst, limit } = this.limit.config
     return burst ?? limit
   }
 

@@ -1,5 +1,5 @@
 import * as Equal from "effect/Equal"
-import { BreakerGate, type CircuitControls, type Core, type ForcedState } from "../../internal/kit.ts"
+import { BreakerGate, type Core, type ForcedState } from "../../internal/kit.ts"
 import type { CircuitNews, CircuitReport, Order, TrialResults } from "./protocol.ts"
 import type { Settings } from "./settings.ts"
 
@@ -18,7 +18,7 @@ const LONGEST_ORDER = 1e12
 export class SharedCircuit {
   hasUnsentOrder = false
   private readonly core: Core
-  private readonly circuit: CircuitControls
+  private readonly circuit: BreakerGate
   private readonly settings: Settings
   private order: Order = { at: 0, mode: "Reset" }
   /** An order given here, until it can be dated by Redis's clock. */
@@ -35,19 +35,20 @@ export class SharedCircuit {
   constructor(core: Core, settings: Settings, hurry: () => void) {
     const noteOrder = (): void => {
       const now = core.timer.now()
-      this.given = { at: now, held: this.circuit.order(now) }
+      this.given = { at: now, held: this.circuit.orderAt(now) }
       this.hasUnsentOrder = true
       hurry()
     }
     this.core = core
-    this.circuit = core.gate(BreakerGate)!.share(noteOrder)
+    this.circuit = core.gate(BreakerGate)!
+    this.circuit.onOrder = noteOrder
     this.settings = settings
-    if (this.circuit.read().forced) noteOrder()
+    if (this.circuit.breaker.forced) noteOrder()
   }
 
   report(now: number): CircuitReport {
-    this.circuit.order(now)
-    const breaker = this.circuit.read()
+    this.circuit.orderAt(now)
+    const { breaker } = this.circuit
     const { byEvidence, failurePercent, openBase, openMax, slowCall, slowPercent, trialTimeout } = breaker.config
     const results = this.newResults(now)
     const hasUsedPlaces = breaker.trialPlaces !== undefined && this.reported.calls >= breaker.trialPlaces
@@ -79,7 +80,7 @@ export class SharedCircuit {
     if (this.order.at > news.order.at) return
     this.hasUnsentOrder = false
     if (!Equal.equals(news.order, this.order)) this.obey(news.order, now)
-    if (this.circuit.order(now) !== undefined) this.followed = undefined
+    if (this.circuit.orderAt(now) !== undefined) this.followed = undefined
     else if (news.open) this.follow(news, stateCreatedAt, now)
     else if (this.followed !== undefined) {
       // State that is new was not closed by trials: Redis lost it.
@@ -96,7 +97,7 @@ export class SharedCircuit {
 
   /** In a long outage an instance alone runs one trial a round. A fleet's rounds come sooner, so they have half as many. */
   private roundSizes(): Pick<CircuitReport, "trialCalls" | "fewestTrials"> {
-    const { config, isOneAnswerEnough, roundSize, state } = this.circuit.read()
+    const { config, isOneAnswerEnough, roundSize, state } = this.circuit.breaker
     if (config.trialCalls !== undefined) {
       const size = state === "HalfOpen" ? roundSize : config.trialCalls
       return { trialCalls: size, fewestTrials: size }
@@ -116,21 +117,21 @@ export class SharedCircuit {
 
   private follow({ openFor, places, round }: CircuitNews, stateCreatedAt: number, now: number): void {
     const { circuit } = this
-    if (circuit.read().trialPlaces === undefined || round !== this.round) {
+    if (circuit.breaker.trialPlaces === undefined || round !== this.round) {
       if (this.reported.failures + this.reported.slow > 0) this.standBack(now + openFor)
       this.reported = NO_RESULTS
       this.followed = stateCreatedAt
       circuit.follow(openFor, now)
     }
-    circuit.allowTrials(places)
+    circuit.breaker.trialPlaces! += places
   }
 
   /** Each result is sent once. If that command is lost, the fleet runs another trial in its place. */
   private newResults(now: number): TrialResults {
     const { reported } = this
-    const breaker = this.circuit.read()
+    const { breaker } = this.circuit
     if (breaker.state !== "HalfOpen" || breaker.trialPlaces === undefined) return NO_RESULTS
-    const all = this.circuit.results(now)
+    const all = breaker.window.results(now)
     this.reported = all
     if (all.failures > reported.failures || all.slow > reported.slow) this.standBack(now)
     return {

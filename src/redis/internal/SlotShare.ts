@@ -1,4 +1,4 @@
-import { BulkheadGate, type Core, type SlotControls } from "../../internal/kit.ts"
+import { BulkheadGate, type Core } from "../../internal/kit.ts"
 import type { Ask, Grant, Request } from "./protocol.ts"
 import { Room } from "./Room.ts"
 import type { Settings } from "./settings.ts"
@@ -15,7 +15,7 @@ export class SlotShare {
   /** Whether the fleet is full, or has less for this instance than its calls need. */
   isOutOfSlots = false
   private readonly core: Core
-  private readonly slots: SlotControls
+  private readonly slots: BulkheadGate
   private readonly settings: Settings
   private readonly hurry: () => void
   private readonly demand: SlotDemand
@@ -36,15 +36,16 @@ export class SlotShare {
     this.hurry = hurry
     this.demand = new SlotDemand(core, settings.interval)
     this.room = new Room(core, settings)
-    this.slots = core.gate(BulkheadGate)!.share((gotOne, now) => this.asked(gotOne, now))
+    this.slots = core.gate(BulkheadGate)!
+    this.slots.onAsk = (gotOne, now) => this.asked(gotOne, now)
   }
 
   ceilings(): Request["ceilings"] {
-    return { maxConcurrent: this.slots.read().maxConcurrent }
+    return { maxConcurrent: this.slots.snapshot().maxConcurrent }
   }
 
   ask(now: number): Ask {
-    const { maxConcurrent: ceiling, queued, running } = this.slots.read()
+    const { maxConcurrent: ceiling, queued, running } = this.slots.snapshot()
     const present = running + queued
     const { needs, wants } = this.demand.measure({ queued, running }, now)
     // An early exchange comes at a peak, which will be over before the others hear of it.
@@ -74,7 +75,7 @@ export class SlotShare {
     if (share < (this.share ?? 0) && free === 0) this.hurry()
     this.share = share
     this.free = free
-    this.isOutOfSlots = fair < this.needs || usedByOthers + this.slots.read().running >= ceiling
+    this.isOutOfSlots = fair < this.needs || usedByOthers + this.slots.snapshot().running >= ceiling
     this.room.update({ size: ceiling - usedByOthers, hasEnough: fair >= this.needs }, now)
     this.slots.setShare(share)
   }
@@ -85,13 +86,13 @@ export class SlotShare {
   }
 
   splitEqually(step: "shrink" | "grow"): void {
-    const equal = Math.floor(this.slots.read().maxConcurrent / this.core.fleet!.instances)
+    const equal = Math.floor(this.slots.snapshot().maxConcurrent / this.core.fleet!.instances)
     this.share = step === "grow" ? equal : Math.min(this.share!, equal)
   }
 
   /** Never zero, or calls would fail because Redis is away. */
   goAlone(): void {
-    const guess = Math.floor(this.slots.read().maxConcurrent / this.settings.expectedInstances)
+    const guess = Math.floor(this.slots.snapshot().maxConcurrent / this.settings.expectedInstances)
     this.free = 0
     this.room.close()
     this.slots.setShare(Math.max(1, this.share ?? guess))
@@ -106,7 +107,7 @@ export class SlotShare {
       room.noteStart(1)
       return 0
     }
-    const { limit, queued, running } = this.slots.read()
+    const { limit, queued, running } = this.slots.snapshot()
     // A larger share is no use to an instance that its own ceiling or adaptive limit holds back.
     if (limit >= this.slots.ownLimit() || !room.admit({ amount: 1, present: running + queued }, now)) return 0
     this.hurry()

@@ -14,8 +14,7 @@ import {
   type GateHost,
   type Gauge,
   type Score,
-  type SectionGate,
-  type Shareable
+  type SectionGate
 } from "../../runner/Gate.ts"
 import type { BulkheadOptions } from "./options.ts"
 
@@ -30,17 +29,6 @@ const GAUGES: ReadonlyArray<Gauge<State>> = [
   { name: "bulkhead_max_concurrent", description: "The ceiling of the limit", read: (state) => state.maxConcurrent },
   { name: "bulkhead_max_queue", description: "The size of the queue", read: ({ maxQueue }) => maxQueue }
 ]
-
-/** A fleet's hold on a bulkhead. */
-export interface SlotControls {
-  read(): State
-  /** The most slots that this instance would use if it were alone. */
-  ownLimit(): number
-  setShare(slots: number): void
-}
-
-/** Told of each attempt that asks for a slot. Returns how long one that got none may wait beyond the queue, or 0. */
-type SlotListener = (gotOne: boolean, now: number) => number
 
 /** A slot that is charged to a tenant, or a wait for one. */
 class Claim {
@@ -62,12 +50,14 @@ class Claim {
 type Permit = true | Claim
 
 /** Bounds how many attempts run at once. */
-export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareable<SlotListener, SlotControls> {
+export class BulkheadGate implements SectionGate<Config, State, Permit> {
   static readonly section = "bulkhead"
   static readonly gauges = GAUGES
   readonly hasSlots = true
   /** Asked when a wait has run out. A worker pool says yes if that was not for want of a slot. */
   waitsAgain: ((applicant: Applicant, maxWait: number, now: number) => boolean) | undefined = undefined
+  /** Tells a fleet of each attempt that asks for a slot. Returns how long one that got none may wait beyond the queue, or 0. */
+  onAsk: ((gotOne: boolean, now: number) => number) | undefined = undefined
   private readonly slots: Slots
   private readonly host: GateHost
   private config: Config
@@ -75,7 +65,6 @@ export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareab
   /** A stream that has opened keeps its slot, but only the ceiling counts it: it may never end to make room for a call. */
   private readonly openStreams = new Set<Applicant>()
   private fleetShare = Infinity
-  private onAsk: SlotListener | undefined = undefined
 
   constructor(config: Config, host: GateHost) {
     this.host = host
@@ -145,16 +134,14 @@ export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareab
     while (this.slots.tryTake(RANKS - 1));
   }
 
-  share(onAsk: SlotListener): SlotControls {
-    this.onAsk = onAsk
-    return {
-      read: () => this.snapshot(),
-      ownLimit: () => this.ownLimit(),
-      setShare: (slots) => {
-        this.fleetShare = slots
-        this.updateLimit()
-      }
-    }
+  /** The most slots that this instance would use if it were in no fleet. */
+  ownLimit(): number {
+    return Math.min(this.config.maxConcurrent, (this.adaptive?.limit ?? Infinity) + this.openStreams.size)
+  }
+
+  setShare(slots: number): void {
+    this.fleetShare = slots
+    this.updateLimit()
   }
 
   /** Whether the adaptive limit is sending less than one slot would. The most important calls still get that slot. */
@@ -193,10 +180,6 @@ export class BulkheadGate implements SectionGate<Config, State, Permit>, Shareab
 
   private unanswered(): number {
     return this.slots.running - this.openStreams.size
-  }
-
-  private ownLimit(): number {
-    return Math.min(this.config.maxConcurrent, (this.adaptive?.limit ?? Infinity) + this.openStreams.size)
   }
 
   private updateLimit(): void {

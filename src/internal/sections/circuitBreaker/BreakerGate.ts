@@ -16,8 +16,7 @@ import {
   type GateHost,
   type Gauge,
   type Score,
-  type SectionGate,
-  type Shareable
+  type SectionGate
 } from "../../runner/Gate.ts"
 import type { CircuitOrder, ForcedState } from "./orders.ts"
 
@@ -48,30 +47,14 @@ const GAUGES: ReadonlyArray<Gauge<State>> = [
   { name: "circuit_forced", description: "Circuits held open or closed by hand", read: ({ forced }) => Number(forced) }
 ]
 
-/** A fleet's hold on a circuit. */
-export interface CircuitControls {
-  read(): Readonly<
-    Pick<Breaker, "config" | "state" | "forced" | "isOneAnswerEnough" | "openUntil" | "roundSize" | "trialPlaces">
-  >
-  /** The results in the window, which while half-open are this round's trials. */
-  results(now: number): Results
-  /** The order that holds the circuit. One whose time is up is ended first, so call this before `read`. */
-  order(now: number): ForcedState | undefined
-  /** Carries out an order that was given elsewhere. One whose time is up only ends the order before it. */
-  obey(order: CircuitOrder, now: number): void
-  /** Opens the circuit, and leaves the trials that follow to the fleet. */
-  follow(openFor: number, now: number): void
-  allowTrials(count: number): void
-  /** The fleet's trials were good. */
-  close(now: number): void
-  stopFollowing(now: number): void
-}
-
 /** Refuses attempts while the dependency is failing. */
-export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, Shareable<() => void, CircuitControls> {
+export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket> {
   static readonly section = "circuitBreaker"
   static readonly gauges = GAUGES
-  private readonly breaker: Breaker
+  /** A fleet reads it and hands out its trials. Whatever changes its state goes through the gate, which reports that. */
+  readonly breaker: Breaker
+  /** Tells a fleet of each order that is given here. An expiry is not one: each instance sees that for itself. */
+  onOrder: (() => void) | undefined = undefined
   private readonly host: GateHost
   private announced: CircuitState = "Closed"
   /** When the open period that the latest call met ends. */
@@ -82,7 +65,6 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
   private errorAtOpening: string | undefined = undefined
   private stallsExcused = 0
   private inForce: ForcedState | undefined = undefined
-  private onOrder: (() => void) | undefined = undefined
 
   constructor(config: BreakerConfig, host: GateHost) {
     this.breaker = new Breaker(config)
@@ -91,7 +73,7 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
 
   admit(applicant: Applicant, held: Ticket | undefined, now: number): Ticket | Blocked {
     const { breaker } = this
-    if (this.inForce !== undefined) this.expireOrder(now)
+    if (this.inForce !== undefined) this.orderAt(now)
     if (held !== undefined && breaker.isCurrent(held)) return held
     this.excuseStalls(now)
     const tenant = breaker.state === "Closed" ? "" : tenantIn(applicant.callersContext).id
@@ -115,8 +97,7 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
     const isTooEarly = stage === "opened" && !breaker.isTrial(ticket)
     const failed = ending !== "success" && ending !== "ignored" && ending !== "cancelled"
     if (failed && !saysNothing) this.lastError = score.errorTag
-    if (ending === "timeout") breaker.markStuck(ticket)
-    if (stage === "opened") breaker.markMoving(ticket)
+    if (ending === "timeout" || stage === "opened") breaker.setStuck(ticket, stage !== "opened")
     if (saysNothing || isTooEarly) breaker.stopWatching(ticket)
     else {
       const failure = score.judgement.isDependencysFault ? "outage" : "failure"
@@ -166,8 +147,8 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
   }
 
   snapshot(now: number): State {
-    this.expireOrder(now)
-    const { breaker, errorAtOpening, inForce } = this
+    const inForce = this.orderAt(now)
+    const { breaker, errorAtOpening } = this
     const state = breaker.stateAt(now)
     // An open period that ended unseen still has the window that opened it, but the trials start from nothing.
     const { calls, failures, slow } = state === breaker.state ? breaker.window.results(now) : NO_RESULTS
@@ -196,35 +177,33 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
     this.onOrder?.()
   }
 
-  /** `onOrder` is told of each order that is given here. An expiry is not one: each instance sees that for itself. */
-  share(onOrder: () => void): CircuitControls {
-    const { breaker } = this
-    this.onOrder = onOrder
-    return {
-      read: () => breaker,
-      results: (now) => breaker.window.results(now),
-      order: (now) => {
-        this.expireOrder(now)
-        return this.inForce
-      },
-      obey: (order, now) => {
-        if (order === "Reset" || order.until > now) this.carryOut(order, "fleet", now)
-        else if (breaker.forced) this.carryOut("Reset", "expiry", now)
-      },
-      follow: (openFor, now) => {
-        breaker.follow(openFor, now)
-        this.announce(undefined, now, "fleet")
-      },
-      allowTrials: (count) => void (breaker.trialPlaces! += count),
-      close: (now) => {
-        breaker.moveTo("Closed", now)
-        this.announce(undefined, now, "fleet")
-      },
-      stopFollowing: (now) => {
-        breaker.stopFollowing(now)
-        this.announce(undefined, now)
-      }
-    }
+  /** The order that holds the circuit. One whose time is up ends here, since a timer would keep the process alive for it. */
+  orderAt(now: number): ForcedState | undefined {
+    if (this.orderLeft(now) <= 0) this.carryOut("Reset", "expiry", now)
+    return this.inForce
+  }
+
+  /** Carries out an order that was given elsewhere in a fleet. One whose time is up only ends the order before it. */
+  obey(order: CircuitOrder, now: number): void {
+    if (order === "Reset" || order.until > now) this.carryOut(order, "fleet", now)
+    else if (this.breaker.forced) this.carryOut("Reset", "expiry", now)
+  }
+
+  /** Opens the circuit, and leaves the trials that follow to the fleet. */
+  follow(openFor: number, now: number): void {
+    this.breaker.follow(openFor, now)
+    this.announce(undefined, now, "fleet")
+  }
+
+  /** The fleet's trials were good. */
+  close(now: number): void {
+    this.breaker.moveTo("Closed", now)
+    this.announce(undefined, now, "fleet")
+  }
+
+  stopFollowing(now: number): void {
+    this.breaker.stopFollowing(now)
+    this.announce(undefined, now)
   }
 
   private excuseStalls(now: number): void {
@@ -241,11 +220,6 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket>, S
   /** `Infinity` if there is no order, or none that ends. */
   private orderLeft(now: number): number {
     return (this.inForce?.until ?? Infinity) - now
-  }
-
-  /** An order ends when the circuit is next used or read. A timer would keep the process alive for it. */
-  private expireOrder(now: number): void {
-    if (this.orderLeft(now) <= 0) this.carryOut("Reset", "expiry", now)
   }
 
   private carryOut(order: CircuitOrder, by: "hand" | "fleet" | "expiry", now: number): void {

@@ -1,7 +1,7 @@
 import type { SectionStates } from "../../../Snapshot.ts"
 import type { Account } from "../../collections/Shares.ts"
 import type { Sent } from "./machines/ProviderQuota.ts"
-import { type Asker, type RateConfig, RateLimit, type Spent } from "./machines/RateLimit.ts"
+import { type Asker, RateLimit } from "./machines/RateLimit.ts"
 import { RATE_ROUNDING } from "./machines/rateRounding.ts"
 import type { Slice } from "./machines/SlidingTotal.ts"
 import { rateLimited } from "../../model/errors.ts"
@@ -15,8 +15,7 @@ import {
   type GateHost,
   type Gauge,
   type Score,
-  type SectionGate,
-  type Shareable
+  type SectionGate
 } from "../../runner/Gate.ts"
 import type { RateOptions } from "./options.ts"
 
@@ -39,29 +38,6 @@ const TOKEN_GRACE = 1
 
 /** A share of nothing would make every wait endless. */
 const SMALLEST_SHARE = 1e-9
-
-/** What a fleet may read and change of a rate limit. */
-export interface RateControls {
-  /** As configured, which is for the whole fleet. */
-  config(): RateConfig
-  spent(now: number): Spent
-  /** In calls, of which a costly attempt is worth several. */
-  queued(): number
-  /** How much of the whole limit the calls so far will still take up at a later time. */
-  inWindowAt(time: number): number
-  /**
-   * Leaves this instance a fraction of the rate, of the burst and of `maxCost`. A bucket gains `tokens`, and those that
-   * it has no room for are returned. Both are fractions of the whole burst.
-   */
-  setShare(fraction: number, tokens?: number): number
-  keepOneToken(now: number): void
-}
-
-/**
- * Told of each attempt that asks for a turn, as the number of calls that it is worth. Returns how long one that got none
- * may wait for a larger share, or 0.
- */
-type RateListener = (calls: number, gotTurn: boolean, now: number) => number
 
 /** One attempt's turn, from asking for it until its answer. */
 class Turn implements Asker {
@@ -88,14 +64,17 @@ class Turn implements Asker {
 }
 
 /** Bounds how often attempts start, and what they cost. It stands for one quota, so it also heeds the provider. */
-export class RateGate implements SectionGate<Config, State, Turn>, Shareable<RateListener, RateControls> {
+export class RateGate implements SectionGate<Config, State, Turn> {
   static readonly section = "rateLimit"
   static readonly gauges = GAUGES
   readonly limit: RateLimit
+  /**
+   * Tells a fleet of each attempt that asks for a turn, as the number of calls that it is worth. Returns how long one that
+   * got none may wait for a larger share, or 0.
+   */
+  onAsk: ((calls: number, gotTurn: boolean, now: number) => number) | undefined = undefined
   private readonly host: GateHost
   private config: Config
-  private fraction = 1
-  private onAsk: RateListener | undefined = undefined
 
   constructor(config: Config, host: GateHost) {
     this.limit = new RateLimit(config, host.timer.now())
@@ -156,7 +135,7 @@ export class RateGate implements SectionGate<Config, State, Turn>, Shareable<Rat
 
   configure(config: Config, now: number): void {
     this.config = config
-    this.limit.configure(config, this.fraction, now)
+    this.limit.configure(config, now)
     this.serve(now)
   }
 
@@ -170,22 +149,12 @@ export class RateGate implements SectionGate<Config, State, Turn>, Shareable<Rat
     }
   }
 
-  share(onAsk: RateListener): RateControls {
-    this.onAsk = onAsk
-    return {
-      config: () => this.config,
-      spent: (now) => this.limit.spent(now),
-      queued: () => this.limit.inCalls(this.limit.queue.size, this.limit.queue.costAheadOf(0)),
-      inWindowAt: (time) => this.limit.inWindowAt(this.config, time),
-      setShare: (fraction, tokens = 0) => {
-        const now = this.host.timer.now()
-        this.fraction = Math.max(SMALLEST_SHARE, fraction)
-        const leftOver = this.limit.changeShare(this.config, this.fraction, tokens, now)
-        this.serve(now)
-        return leftOver
-      },
-      keepOneToken: (now) => this.limit.keepOneToken(now)
-    }
+  /** As `RateLimit.changeShare`, and those who wait get what that frees. */
+  setShare(fraction: number, tokens = 0): number {
+    const now = this.host.timer.now()
+    const leftOver = this.limit.changeShare(Math.max(SMALLEST_SHARE, fraction), tokens, now)
+    this.serve(now)
+    return leftOver
   }
 
   private enqueue(turn: Turn, applicant: Applicant, waitForShare: number, now: number): Blocked<Turn> {

@@ -183,15 +183,10 @@ export class Breaker {
     return this.running > 0 && this.stuck >= this.running
   }
 
-  markStuck(ticket: Ticket): void {
-    if (!ticket.stuck) this.stuck++
-    ticket.stuck = true
-  }
-
-  /** The call has answered after all, and goes on, as a stream does. */
-  markMoving(ticket: Ticket): void {
-    if (ticket.stuck) this.stuck--
-    ticket.stuck = false
+  /** A call that was stuck can answer after all, and go on, as a stream does. */
+  setStuck(ticket: Ticket, stuck: boolean): void {
+    this.stuck += Number(stuck) - Number(ticket.stuck)
+    ticket.stuck = stuck
   }
 
   /** The call has no result to record, or has recorded it. A trial that recorded nothing gives its place back. */
@@ -250,7 +245,7 @@ export class Breaker {
 
   private recordOverdue(now: number): void {
     for (let oldest = this.watched.first; oldest && this.isSlow(now - oldest.since); oldest = this.watched.first) {
-      this.markStuck(oldest)
+      this.setStuck(oldest, true)
       this.record(oldest, "success", now - oldest.since, now)
     }
   }

@@ -48,11 +48,13 @@ export interface Spent {
  */
 export class RateLimit implements Supply {
   readonly queue: WaitQueue = new WaitQueue(this)
+  /** In a fleet, it is for all the instances together. */
+  config: RateConfig
   provider = new ProviderQuota()
   private starts: TokenBucket | SlidingTotal
   private costs: SlidingTotal | undefined = undefined
-  private limit = 0
   private callsPerCost = 0
+  /** The fraction of the limits that this instance may use. */
   private share = 1
   private reservedCalls = 0
   private reservedCost = 0
@@ -60,8 +62,9 @@ export class RateLimit implements Supply {
   private readonly lastTurnByRank = NEVER.slice()
 
   constructor(config: RateConfig, now: number) {
+    this.config = config
     this.starts = this.meterFor(config)
-    this.configure(config, 1, now)
+    this.configure(config, now)
   }
 
   get capacity(): number {
@@ -84,12 +87,15 @@ export class RateLimit implements Supply {
     return queue.accountOf(tenant, rank, isTight, now)
   }
 
-  /** `share` is the fraction of the limits that this instance may use. */
-  configure(config: RateConfig, share: number, now: number): void {
-    const { burst, limit, maxCost, per } = config
-    this.limit = limit
+  /** Those who wait, as a number of calls. */
+  get queued(): number {
+    return this.inCalls(this.queue.size, this.queue.costAheadOf(0))
+  }
+
+  configure(config: RateConfig, now: number): void {
+    const { burst, limit, maxCost, per } = (this.config = config)
+    const { share } = this
     this.callsPerCost = limit / (maxCost ?? Infinity)
-    this.share = share
     const changesKind = this.starts instanceof TokenBucket !== (burst !== undefined)
     const left = changesKind ? this.starts.available(now) : Infinity
     if (changesKind) this.starts = this.meterFor(config)
@@ -108,10 +114,15 @@ export class RateLimit implements Supply {
     this.costs?.resize(maxCost! * share, per, maxCost)
   }
 
-  /** A bucket gains `tokens`. Returns those that it has no room for. Both are fractions of the whole burst. */
-  changeShare(config: RateConfig, share: number, tokens: number, now: number): number {
+  /**
+   * Leaves this instance a fraction of the rate, of the burst and of `maxCost`. A bucket gains `tokens`, and those that
+   * it has no room for are returned. Both are fractions of the whole burst.
+   */
+  changeShare(share: number, tokens: number, now: number): number {
+    const { config } = this
     const before = this.starts.available(now)
-    this.configure(config, share, now)
+    this.share = share
+    this.configure(config, now)
     if (config.burst === undefined) return 0
     this.starts.spend(-tokens * config.burst, now)
     return Math.max(0, tokens + (before - this.starts.available(now)) / config.burst)
@@ -178,16 +189,18 @@ export class RateLimit implements Supply {
     if (this.starts instanceof TokenBucket) this.starts.keepAtMost(1, now)
   }
 
-  inWindowAt({ limit, maxCost, per }: RateConfig, time: number): number {
+  /** How much of the whole limit the calls so far will still take up at a later time. */
+  inWindowAt(time: number): number {
     const { costs, starts } = this
+    const { limit, maxCost, per } = this.config
     const calls = starts instanceof SlidingTotal ? starts.spentSince(time - per) : 0
     return Math.max(calls / limit, costs === undefined ? 0 : costs.spentSince(time - per) / maxCost!)
   }
 
   spent(now: number): Spent {
-    const { costs, limit, share, starts } = this
+    const { config, costs, share, starts } = this
     const calls = starts instanceof SlidingTotal ? starts.spent(now) : 0
-    const ofCalls = calls > starts.capacity ? calls / limit : (share * calls) / starts.capacity
+    const ofCalls = calls > starts.capacity ? calls / config.limit : (share * calls) / starts.capacity
     const inWindow = Math.max(ofCalls, costs === undefined ? 0 : (share * costs.spent(now)) / costs.capacity)
     return { used: Math.max(inWindow, share * Math.min(1, 1 - starts.available(now) / starts.capacity)), inWindow }
   }
@@ -205,11 +218,11 @@ export class RateLimit implements Supply {
   }
 
   /** Goes on from where another limit left off, whatever config that had. */
-  adopt({ costs, provider = this.provider, starts }: Meters, config: RateConfig, now: number): void {
+  adopt({ costs, provider = this.provider, starts }: Meters, now: number): void {
     this.starts = starts
     this.costs = costs
     this.provider = provider
-    this.configure(config, 1, now)
+    this.configure(this.config, now)
   }
 
   private meterFor({ burst }: RateConfig): TokenBucket | SlidingTotal {
