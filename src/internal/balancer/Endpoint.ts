@@ -1,6 +1,7 @@
 import type { EndpointSnapshot, EndpointState } from "../../Balancer.ts"
 import { Histogram } from "../collections/Histogram.ts"
 import { BulkheadGate } from "../sections/bulkhead/BulkheadGate.ts"
+import { allGates } from "../runner/AllGates.ts"
 import type { Gate } from "../runner/Gate.ts"
 import { RateGate } from "../sections/rateLimit/RateGate.ts"
 import { Member } from "./machines/Member.ts"
@@ -12,7 +13,7 @@ import type { Core } from "../policy/Core.ts"
 export class Endpoint extends Member {
   readonly name: string
   readonly core: Core
-  readonly gates: ReadonlyArray<Gate>
+  readonly gate: Gate | undefined
   /** Not the core's own histogram, since the metrics add that to the balancer's, which has these attempts already. */
   readonly durations: Histogram
   /** Attempts that its gates turned away, whether or not another endpoint then took them. */
@@ -24,12 +25,12 @@ export class Endpoint extends Member {
     this.name = name
     this.value = value
     this.core = core
-    this.gates = core.gates
+    this.gate = allGates(core.gates)
     this.durations = new Histogram(core.timer.now())
   }
 
   isRefusing(now: number): boolean {
-    return this.gates.some((gate) => gate.isRefusing?.(now))
+    return this.gate?.isRefusing?.(now) === true
   }
 
   /** Whether its bulkhead and its rate limit would let an attempt start now. */

@@ -40,7 +40,7 @@ class Queued extends Wait {
   readonly placement: Placement
 
   constructor(placement: Placement, queue: WaitQueue, expiresAt: number) {
-    super(placement, queue, expiresAt)
+    super(placement.applicant, queue, expiresAt)
     this.placement = placement
   }
 }
@@ -80,7 +80,7 @@ export class EndpointGate implements Gate<Placement> {
     const trail = applicant.route as Trail
     trail.add(placement.endpoint!)
     placement.start(now)
-    if (this.host.config.bulkhead === undefined) placement.account?.take(Math.max(1, placement.cost), now)
+    if (this.host.config.bulkhead === undefined) placement.account?.take(Math.max(1, applicant.cost), now)
     else placement.holding = placement.account?.hold(now)
   }
 
@@ -94,11 +94,11 @@ export class EndpointGate implements Gate<Placement> {
     placement.withdraw(error, now)
   }
 
-  release(placement: Placement): void {
-    placement.holding?.account.letGo(placement.holding, placement.timer.now())
+  release(placement: Placement, { timer }: Applicant): void {
+    placement.holding?.account.letGo(placement.holding, timer.now())
     this.lastFreed = placement.endpoint
     placement.release()
-    if (this.queue.size > 0) this.serve(placement.timer.now())
+    if (this.queue.size > 0) this.serve(timer.now())
   }
 
   /** Gives endpoints to those who wait, for as long as there is room. */
@@ -119,7 +119,8 @@ export class EndpointGate implements Gate<Placement> {
   }
 
   private findAccount(placement: Placement, isTight: boolean, now: number): void {
-    placement.account = this.queue.accountOf(tenantIn(placement.callersContext), placement.rank, isTight, now)
+    const { callersContext, rank } = placement.applicant
+    placement.account = this.queue.accountOf(tenantIn(callersContext), rank, isTight, now)
   }
 
   /** Returns the refusal, if no endpoint lets the attempt in. */
@@ -127,7 +128,7 @@ export class EndpointGate implements Gate<Placement> {
     const { name, rotation } = this.host
     const trail = placement.applicant.route as Trail
     const first = trail.latest === undefined ? rotation.choose(now) : undefined
-    const refusal = first && (placement.ask(first, now) as Refusal | undefined)
+    const refusal = first && placement.ask(first, now)
     if (first !== undefined) {
       // A dead endpoint's share is not passed on to those that are close to collapse. A drained or full one's is.
       const isItsShare = refusal === undefined || (refusal._tag === "CircuitOpen" && first.failuresInARow > 0)
@@ -165,13 +166,13 @@ export class EndpointGate implements Gate<Placement> {
     const { host, queue } = this
     const patience = this.patienceFor(placement, refusal)
     if (patience === undefined) return undefined
-    const wait = new Queued(placement, queue, Math.min(now + patience.maxWait, placement.deadlineAt))
+    const wait = new Queued(placement, queue, Math.min(now + patience.maxWait, placement.applicant.deadlineAt))
     if (!queue.offer(wait, placement.account, patience.places, patience.mostPlaces)) return undefined
     placement.wait = wait
     placement.account = (wait as Waiter).account
     if (queue.first() === wait) this.remind(wait, refusal, now)
     const timed = Effect.map(wait.untilOver(), () => {
-      const later = placement.timer.now()
+      const later = placement.applicant.timer.now()
       host.recordQueueTime(later - now, later)
     })
     return Blocked.until(timed, placement)

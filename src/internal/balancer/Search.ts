@@ -56,7 +56,7 @@ export class Search {
       if (endpoint === undefined) break
       passedOver.add(endpoint)
       if ((placement.applicant.route as Trail).mustSpare(endpoint)) continue
-      const refusal = placement.ask(endpoint, now) as Refusal | undefined
+      const refusal = placement.ask(endpoint, now)
       if (refusal === undefined) return true
       this.noteRefusal(endpoint, refusal)
     }

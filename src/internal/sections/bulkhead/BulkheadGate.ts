@@ -16,6 +16,7 @@ import {
   type Score,
   type SectionGate
 } from "../../runner/Gate.ts"
+import { mayQueue } from "../mayQueue.ts"
 import type { BulkheadOptions } from "./options.ts"
 
 type State = SectionStates["bulkhead"]
@@ -158,12 +159,13 @@ export class BulkheadGate implements SectionGate<Config, State, Permit> {
     waitForShare: number,
     now: number
   ): Blocked<Permit> {
+    if (!mayQueue(applicant)) return this.refuse("queueFull")
     const { host, slots } = this
     const isForShare = waitForShare > 0 && slots.queue.size >= slots.maxQueue
     const longest = isForShare ? Math.min(this.config.maxWait, waitForShare) : this.config.maxWait
-    const maxWait = applicant.waits ? Infinity : applicant.mayWait ? longest : 0
+    const maxWait = applicant.waits ? Infinity : longest
     const wait = new Wait(applicant, slots.queue, Math.min(now + maxWait, applicant.deadlineAt))
-    if (maxWait === 0 && applicant.mayWait) account?.refused(1)
+    if (maxWait === 0) account?.refused(1)
     if (maxWait === 0) return this.refuse("queueFull")
     if (applicant.waits || isForShare) slots.queue.push(wait, account)
     else if (!slots.enqueue(wait, account)) return this.refuse("queueFull")

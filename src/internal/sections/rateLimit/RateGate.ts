@@ -17,6 +17,7 @@ import {
   type Score,
   type SectionGate
 } from "../../runner/Gate.ts"
+import { mayQueue } from "../mayQueue.ts"
 import type { RateOptions } from "./options.ts"
 
 type State = SectionStates["rateLimit"]
@@ -187,12 +188,12 @@ export class RateGate implements SectionGate<Config, State, Turn> {
   }
 
   private maxWait(applicant: Applicant): number {
-    return applicant.waits ? Infinity : applicant.mayWait ? this.config.maxWait : 0
+    return !mayQueue(applicant) ? 0 : applicant.waits ? Infinity : this.config.maxWait
   }
 
   private canWait(applicant: Applicant, millis: number, now: number): boolean {
-    if (applicant.waits) return true
     const maxWait = this.maxWait(applicant)
+    if (maxWait === Infinity) return true
     if (maxWait === 0 || millis > maxWait + RATE_ROUNDING) return false
     return millis < Math.min(applicant.deadlineAt - now, timeLeft(applicant.enclosing))
   }
