@@ -316,6 +316,18 @@ describe("call options", () => {
     })
   )
 
+  it.effect("does not spend a waiting call's attempts on the trials of an outage", () =>
+    Effect.gen(function* () {
+      const balancer = yield* Balancer.make("b", { retry: {}, circuitBreaker: { minimumCalls: 1 } }, abc)
+      const unreachable = Effect.fail(Object.assign(new Error("connect"), { code: "ECONNREFUSED", syscall: "connect" }))
+      const work = () =>
+        Effect.flatMap(Clock.currentTimeMillis, (now) => (now < 30_000 ? unreachable : Effect.succeed("ok")))
+      const calls = yield* Effect.replicateEffect(start(balancer.protect(work, { ...idempotent, wait: true })), 4)
+      yield* advance(35_000)
+      expect(calls.map(status)).toEqual(["ok", "ok", "ok", "ok"])
+    })
+  )
+
   it.effect("charges a cost to the endpoint that has room for it", () =>
     Effect.gen(function* () {
       const endpoints = ["a", { endpoint: "b", tier: 2 }]

@@ -51,6 +51,8 @@ export interface Route {
    * `notBefore` is the earliest that the places already tried may be called again.
    */
   divert(now: number, notBefore: number, cost: number): boolean
+  /** Whether the place that was tried last is refusing calls. */
+  isRefusing(now: number): boolean
 }
 
 /** What became of an attempt that started. Times are in milliseconds. */

@@ -111,7 +111,7 @@ export class Retries<A, E> implements Series<A, E> {
     const { backoff, maxAttempts, maxAttemptsAtConflict, when } = this.config
     this.failure = answer
     if (when !== undefined && !when(answer)) return NO_RETRY
-    this.wasTrial = call.waits && call.plan.gate?.isRefusing?.(call.host.timer.now()) === true
+    this.wasTrial = call.waits && (call.place.route ?? call.plan.gate)?.isRefusing?.(call.host.timer.now()) === true
     // A failure that the request may have caused still counts, or one bad message could stay for ever.
     if (!(this.wasTrial && latest.judgement.isDependencysFault)) this.rounds++
     if (this.rounds >= (judgement.lostRace ? maxAttemptsAtConflict : maxAttempts)) return this.skip("attempts")
