@@ -8,14 +8,7 @@ import { Slots } from "./machines/Slots.ts"
 import { bulkheadFull } from "../../model/errors.ts"
 import { tenantIn } from "../../model/tenant.ts"
 import { Wait } from "../../time/Wait.ts"
-import {
-  type Applicant,
-  Blocked,
-  type GateHost,
-  type Gauge,
-  type Score,
-  type SectionGate
-} from "../../runner/Gate.ts"
+import { type Applicant, Blocked, type GateHost, type Gauge, type Score, type SectionGate } from "../../runner/Gate.ts"
 import { mayQueue } from "../mayQueue.ts"
 import type { BulkheadOptions } from "./options.ts"
 
@@ -65,6 +58,8 @@ export class BulkheadGate implements SectionGate<Config, State, Permit> {
   private adaptive: AdaptiveLimit | undefined
   /** A stream that has opened keeps its slot, but only the ceiling counts it: it may never end to make room for a call. */
   private readonly openStreams = new Set<Applicant>()
+  /** The retries and hedges that await an answer. They are extra load, so a call may wait for the slot of each. */
+  private readonly repeats = new Set<Applicant>()
   private fleetShare = Infinity
 
   constructor(config: Config, host: GateHost) {
@@ -93,12 +88,14 @@ export class BulkheadGate implements SectionGate<Config, State, Permit> {
     return this.refuse("waitExpired")
   }
 
-  start(permit: Permit, _: Applicant, now: number): void {
+  start(permit: Permit, applicant: Applicant, now: number): void {
+    if (applicant.number > 1) this.repeats.add(applicant)
     if (permit !== true) permit.holding = permit.account.hold(now)
   }
 
   score(_: Permit, applicant: Applicant, { ending, latency, stage, timeLimit }: Score, now: number): void {
     const { adaptive } = this
+    if (applicant.number > 1) this.repeats.delete(applicant)
     // How long a stream goes on says nothing about load.
     if (adaptive === undefined || stage === "closed") return
     adaptive.record(ending, now - latency, now, this.unanswered(), timeLimit, applicant.number > 1)
@@ -108,6 +105,7 @@ export class BulkheadGate implements SectionGate<Config, State, Permit> {
 
   release(permit: Permit, applicant: Applicant): void {
     if (permit !== true) permit.holding?.account.letGo(permit.holding, this.host.timer.now())
+    if (applicant.number > 1) this.repeats.delete(applicant)
     if (this.openStreams.size > 0 && this.openStreams.delete(applicant)) this.updateLimit()
     if (permit === true || permit.isGranted) this.slots.release(applicant.rank)
     else permit.wait!.withdraw()
@@ -168,7 +166,8 @@ export class BulkheadGate implements SectionGate<Config, State, Permit> {
     if (maxWait === 0) account?.refused(1)
     if (maxWait === 0) return this.refuse("queueFull")
     if (applicant.waits || isForShare) slots.queue.push(wait, account)
-    else if (!slots.enqueue(wait, account)) return this.refuse("queueFull")
+    else if (!slots.enqueue(wait, account, applicant.number > 1 ? 0 : this.repeats.size))
+      return this.refuse("queueFull")
     const timed = Effect.map(wait.untilOver(), () => {
       const later = host.timer.now()
       host.recordQueueTime(later - now, later)

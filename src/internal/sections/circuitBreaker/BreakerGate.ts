@@ -10,14 +10,7 @@ import type { Ticket } from "./machines/Ticket.ts"
 import type { Results, Window } from "./machines/Window.ts"
 import { circuitOpen } from "../../model/errors.ts"
 import { tenantIn } from "../../model/tenant.ts"
-import {
-  type Applicant,
-  Blocked,
-  type GateHost,
-  type Gauge,
-  type Score,
-  type SectionGate
-} from "../../runner/Gate.ts"
+import { type Applicant, Blocked, type GateHost, type Gauge, type Score, type SectionGate } from "../../runner/Gate.ts"
 import type { CircuitOrder, ForcedState } from "./orders.ts"
 
 type State = SectionStates["circuitBreaker"]

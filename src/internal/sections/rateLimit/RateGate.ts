@@ -9,14 +9,7 @@ import { tenantIn } from "../../model/tenant.ts"
 import { timeLeft } from "../../time/Enclosing.ts"
 import { SHORTEST_WAIT } from "../../time/Timer.ts"
 import { Wait } from "../../time/Wait.ts"
-import {
-  type Applicant,
-  Blocked,
-  type GateHost,
-  type Gauge,
-  type Score,
-  type SectionGate
-} from "../../runner/Gate.ts"
+import { type Applicant, Blocked, type GateHost, type Gauge, type Score, type SectionGate } from "../../runner/Gate.ts"
 import { mayQueue } from "../mayQueue.ts"
 import type { RateOptions } from "./options.ts"
 

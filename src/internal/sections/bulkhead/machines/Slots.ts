@@ -34,11 +34,12 @@ export class Slots implements Supply {
 
   /**
    * Queues the waiter if there is room, or if it can push out one with a worse claim. Failing that, it may still wait
-   * while less important work, or a tenant that has had more, holds a slot. So both count with no queue at all.
+   * while less important work, or a tenant that has had more, holds a slot, or in one of `extra` places. So those
+   * count with no queue at all.
    */
-  enqueue(waiter: Waiter, account?: Account): boolean {
+  enqueue(waiter: Waiter, account: Account | undefined, extra = 0): boolean {
     const { limit, maxQueue } = this
-    const places = Math.max(maxQueue + this.overflowFor(waiter.rank), account?.isBehind(1) ? limit : 0)
+    const places = Math.max(maxQueue + Math.max(extra, this.overflowFor(waiter.rank)), account?.isBehind(1) ? limit : 0)
     return this.queue.offer(waiter, account, maxQueue, places)
   }
 
