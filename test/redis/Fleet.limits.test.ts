@@ -111,7 +111,7 @@ describeRedis("a shared rate limit", () => {
 
   it("moves to the busy instance, and leaves an idle one its first call", async (test) => {
     const all = await (await setUp(test)).fleet(2, { rateLimit: { limit: 100 } })
-    const perSecond = () => all.map(({ policy }) => Math.round(coreOf(policy)!.gate(RateGate)!["fraction"] * 100))
+    const perSecond = () => all.map(({ policy }) => Math.round(coreOf(policy)!.gate(RateGate)!.limit["share"] * 100))
     await eventually(() => test.expect(perSecond()).toEqual([50, 50]))
     const stop = all[0].load(10, Effect.sleep(1))
     await eventually(() => test.expect(perSecond()).toEqual([95, 5]))
