@@ -146,8 +146,7 @@ it.live("a full queue and a request that cannot be written are no defects, even 
 )
 
 describe("default time limits", () => {
-  const unset = { queue: undefined, connect: undefined, write: undefined, read: undefined }
-  const limits = (own = {}) => Effect.map(Effect.fiber, (fiber) => limitsFor({ ...unset, ...own }, fiber))
+  const limits = (own = {}) => Effect.map(Effect.fiber, (fiber) => limitsFor(own, fiber))
 
   it.effect("give way to any longer limit around the request, and the user's own do not", () =>
     Effect.gen(function* () {
