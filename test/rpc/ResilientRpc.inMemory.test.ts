@@ -1,6 +1,6 @@
 // Effect's in-memory client and server, in virtual time.
 import { expect, it } from "@effect/vitest"
-import { Cause, Duration, Effect, Exit, Layer, Stream } from "effect"
+import { Cause, Duration, Effect, Exit, Fiber, Layer, Stream } from "effect"
 import { Rpc, RpcTest } from "effect/rpc"
 import { Balancer, Deadline, KeyedPolicy, Policy, Priority, Tenant } from "../../src/index.ts"
 import { CurrentDoor } from "../../src/internal/model/Door.ts"
@@ -236,6 +236,15 @@ it.effect("a request's tenant reaches the door and the handler, and one that is 
     const from = (tenant: string) => client.Read(undefined, { headers: { tenant } })
     expect(yield* Effect.all([from("quiet"), from(""), client.Read()])).toEqual([5, 0, 0])
     expect(yield* Effect.flip(from("noisy"))).toMatchObject({ _tag: "ServerRefused", reason: "BulkheadFull" })
+  })
+)
+
+it.effect("the search for a request's tenant ends at its deadline", () =>
+  Effect.gen(function* () {
+    const client = yield* inMemory({}, ResilientRpc.layer({ tenant: () => Effect.never }))
+    const call = yield* start(Effect.flip(client.Read(undefined, { headers: { "x-rpc-timeout-ms": "100" } })))
+    yield* advance(100)
+    expect(yield* Fiber.join(call)).toMatchObject({ _tag: "ServerUnavailable", reason: "Timeout" })
   })
 )
 

@@ -62,7 +62,7 @@ const ONCE: RunOptions = {
   usual: (exit) => (exit._tag === "Success" ? undefined : judged("ignored"))
 }
 
-/** Outermost first: the caller's priority, its tenant, its deadline, the wait for CPU, the policy, the handler. */
+/** Outermost first: the caller's priority, its deadline, its tenant, the wait for CPU, the policy, the handler. */
 export const makeGuard = <S extends Section, R>(options: ServerOptions<S, R>): Effect.Effect<Guard, never, R> =>
   Effect.gen(function* () {
     const { key, maxDeadline, policy, readDeadline, readPriority, tenant } = decodeOrThrow(
@@ -91,9 +91,9 @@ export const makeGuard = <S extends Section, R>(options: ServerOptions<S, R>): E
           work = isStreamSchema(rpc.successSchema) ? holdingSlot(runner, work) : runner.protect(work, ONCE)
         }
         if (door !== undefined) work = afterWaitingForCpu(door, work)
+        if (tenant !== undefined) work = Effect.andThen(adoptTenant(tenant, seen), work)
         const asked = readDeadline ? timeLeftIn(headers) : undefined
         if (asked !== undefined) work = Deadline.within(work, Math.min(asked, maxDeadline))
-        if (tenant !== undefined) work = Effect.andThen(adoptTenant(tenant, seen), work)
         const priority = readPriority ? priorityIn(headers) : undefined
         if (priority !== undefined) work = Priority.with(work, priority)
         work = Effect.provideService(work, CurrentGivingUpListener, givenUp)

@@ -3,7 +3,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Deferred, Duration, Effect, Fiber, Layer, Logger, Metric, References } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
 import { HealthRoutes, Ingress } from "../../../src/http/index.ts"
-import { Bulkhead, Deadline, Health, Priority } from "../../../src/index.ts"
+import { Bulkhead, Deadline, Health, Policy, Priority } from "../../../src/index.ts"
 import { CurrentDoor } from "../../../src/internal/model/Door.ts"
 import { EventLoop } from "../../../src/node/index.ts"
 import { advance, start } from "../../support.ts"
@@ -71,6 +71,21 @@ it.effect.each([
     yield* advance(wait!)
     const { body, status } = yield* Fiber.join(request)
     expect(status === 200 ? Number(body) : status).toBe(expected)
+  })
+)
+
+it.effect.each([
+  [{ "grpc-timeout": "1S" }, 1000, 504],
+  [{}, 5000, 200]
+] as const)("with the headers %j, waits for a request's tenant for %d ms", ([headers, wait, expected]) =>
+  Effect.gen(function* () {
+    const isWaiting = yield* Deferred.make<void>()
+    const tenant = () => Effect.andThen(Deferred.succeed(isWaiting, undefined), Effect.never)
+    const ingress = Ingress.layer({ policy: yield* Policy.make("front", { deadline: 5000 }), tenant })
+    const request = yield* start(get(yield* serve(Layer.provide(HttpRouter.add("GET", "/", ok), ingress)), headers))
+    yield* Deferred.await(isWaiting)
+    yield* advance(wait)
+    expect((yield* Fiber.join(request)).status).toBe(expected)
   })
 )
 

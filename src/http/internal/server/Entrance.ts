@@ -68,7 +68,7 @@ export class Entrance {
 
     const timeLeft = countingDown(fiber, granted)
     const rest = Effect.withFiber((fiber) => this.waitForCpu(visit, fiber, timeLeft()))
-    return Effect.flatMap(adoptTenant(tenant, request), () => {
+    return Effect.flatMap(adoptTenant(tenant, request, Math.min(granted, this.front?.deadline ?? Infinity)), () => {
       if (this.quota === undefined) return rest
       const limited = this.quota(keyOf(tenantIn(fiber.context).id), rest, (headers) => visit.addHeaders(headers))
       return Effect.catchCause(limited, (cause) => this.answer(visit, cause, "quota"))

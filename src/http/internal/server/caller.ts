@@ -25,14 +25,16 @@ export const rankOf = (own: Level | undefined, claimed: unknown): number | undef
 
 export type Identify<Request> = (request: Request) => Identity | Effect.Effect<Identity, unknown>
 
-/** Makes the tenant that a user's function finds the request's own. If that fails or throws, as over a bad token, it has none. */
-export const adoptTenant = <Request>(identify: Identify<Request>, request: Request): Effect.Effect<void> => {
-  const found = Effect.flatMap(
-    Effect.try(() => identify(request)),
-    (found) =>
-      Effect.isEffect(found) ? (found as Effect.Effect<Identity, unknown>) : Effect.succeed(found as Identity)
-  )
-  return Effect.matchEffect(found, {
+/**
+ * Makes the tenant that a user's function finds the request's own. If that fails or throws, as over a bad token, or takes
+ * more than `timeLimit` milliseconds, it has none.
+ */
+export const adoptTenant = <Request>(identify: Identify<Request>, request: Request, timeLimit = Infinity): Effect.Effect<void> => {
+  const inTime = (found: ReturnType<Identify<Request>>): Effect.Effect<Identity, unknown> => {
+    if (!Effect.isEffect(found)) return Effect.succeed(found)
+    return timeLimit === Infinity ? found : Effect.timeout(found, timeLimit)
+  }
+  return Effect.matchEffect(Effect.flatMap(Effect.try(() => identify(request)), inTime), {
     onSuccess: adopt,
     onFailure: (error) => Effect.logDebug("A request's tenant was not found", error)
   })
