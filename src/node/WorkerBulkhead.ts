@@ -108,18 +108,12 @@ export interface ServiceClass<Self, Name extends string, T extends Tasks, S exte
   readonly layerInProcess: <R = never>(module: Module<T, R>) => Layer.Layer<Self>
 }
 
-/** The pool checks each task's values against its schemas, which is where `Run` gets its types. */
-const build = <T extends Tasks, S extends Section>(
-  ...recipe: Parameters<typeof buildPool>
-): Effect.Effect<WorkerBulkhead<T, S>, never, Scope.Scope> =>
-  Effect.map(Effect.orDie(buildPool<S>(...recipe)), (pool) => Object.assign(pool, { run: pool.run as Run<T, S> }))
-
 /** Builds a pool whose workers end with the scope. Bad options are a defect, an `InvalidOptions`. */
 export const make = <const O extends Options>(
   name: string,
   options: Exactly<O, Options>
 ): Effect.Effect<WorkerBulkhead<O["tasks"], SectionsOf<O>>, never, Scope.Scope> =>
-  Effect.suspend(() => build(name, { options, policy: policyOptionsOf(options), executor: onWorkers }))
+  Effect.suspend(() => buildPool(name, { options, policy: policyOptionsOf(options), executor: onWorkers }))
 
 /**
  * Declares a pool as a service, so that settings can resize it and tests can swap its layer.
@@ -150,7 +144,7 @@ export const Service =
       "WorkerBulkhead",
       name,
       inCode,
-      (policy, serviceKey) => build(name, { options, policy, executor: onWorkers, serviceKey }),
+      (policy, serviceKey) => buildPool(name, { options, policy, executor: onWorkers, serviceKey }),
       sizeProblems
     )
     const run = ((...call: Parameters<UntypedRun>) => service.use((pool) => (pool.run as UntypedRun)(...call))) as Run<
@@ -160,7 +154,7 @@ export const Service =
     >
     const layerInProcess = <R>(module: Module<O["tasks"], R>): Layer.Layer<Self> => {
       const executor = inProcess(module as Module<Tasks>)
-      return Layer.effect(service, build(name, { options, policy: inCode, executor, serviceKey: service.key }))
+      return Layer.effect(service, buildPool(name, { options, policy: inCode, executor, serviceKey: service.key }))
     }
     return Object.assign(service, { run, layerInProcess, "~queuesByDefault": true })
   }

@@ -29,15 +29,25 @@ export type Identify<Request> = (request: Request) => Identity | Effect.Effect<I
  * Makes the tenant that a user's function finds the request's own. If that fails or throws, as over a bad token, or takes
  * more than `timeLimit` milliseconds, it has none.
  */
-export const adoptTenant = <Request>(identify: Identify<Request>, request: Request, timeLimit = Infinity): Effect.Effect<void> => {
+export const adoptTenant = <Request>(
+  identify: Identify<Request>,
+  request: Request,
+  timeLimit = Infinity
+): Effect.Effect<void> => {
   const inTime = (found: ReturnType<Identify<Request>>): Effect.Effect<Identity, unknown> => {
     if (!Effect.isEffect(found)) return Effect.succeed(found)
     return timeLimit === Infinity ? found : Effect.timeout(found, timeLimit)
   }
-  return Effect.matchEffect(Effect.flatMap(Effect.try(() => identify(request)), inTime), {
-    onSuccess: adopt,
-    onFailure: (error) => Effect.logDebug("A request's tenant was not found", error)
-  })
+  return Effect.matchEffect(
+    Effect.flatMap(
+      Effect.try(() => identify(request)),
+      inTime
+    ),
+    {
+      onSuccess: adopt,
+      onFailure: (error) => Effect.logDebug("A request's tenant was not found", error)
+    }
+  )
 }
 
 /** What a caller sends, such as a header that is there twice or a number that is none, must not be the server's error. */

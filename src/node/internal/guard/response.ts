@@ -1,11 +1,8 @@
 /** The toolkit's own answers, on a `node:http` response. */
 import type { ServerResponse } from "node:http"
+import type { ErrorResponse } from "../../../http/Ingress.ts"
 
-export interface Answer {
-  readonly status: number
-  readonly headers: Readonly<Record<string, string>>
-  readonly body: string
-}
+export type Answer = Omit<ErrorResponse, "status"> & { readonly status: number }
 
 type Writer = Pick<ServerResponse, "end" | "writeHead">
 

@@ -1,7 +1,7 @@
 import type { Transferable } from "node:worker_threads"
 import { WorkerFailed } from "../../WorkerFailed.ts"
 import { freeDroppedBuffers } from "./garbage.ts"
-import type { Connection, Listener } from "./isolation.ts"
+import type { Connection } from "./isolation.ts"
 import { ISOLATIONS, type WorkerConfig } from "./options.ts"
 import { defectReply, type Dispatch, faultOf, type FromWorker, type Reply, type ToWorker } from "./protocol.ts"
 import type { Workers } from "./Workers.ts"
@@ -21,7 +21,7 @@ const PICK_UP_INTERVAL = 10
 const LONGEST_PICK_UP = 500
 
 /** One thread or process, from start to exit. Its timers are real ones, since a test clock cannot hurry a worker. */
-export class Worker implements Listener {
+export class Worker {
   state: WorkerState = "starting"
   job: Job | undefined = undefined
   private readonly config: WorkerConfig
@@ -92,6 +92,7 @@ export class Worker implements Listener {
     else this.free(message)
   }
 
+  /** Called once, after the last message. */
   exited(reason: WorkerFailed["reason"], cause: unknown): void {
     if (this.state !== "stopping") {
       // After a stray fault, a worker exits if its job is left with nothing to wait for.

@@ -1,11 +1,11 @@
 /** All that differs between a thread and a process: how it starts, how messages reach it, and how it is stopped. */
 import type { Transferable } from "node:worker_threads"
-import type { WorkerFailed } from "../../WorkerFailed.ts"
 import type { WorkerConfig } from "./options.ts"
-import type { FromWorker, ToWorker } from "./protocol.ts"
+import type { ToWorker } from "./protocol.ts"
+import type { Worker } from "./Worker.ts"
 
 export interface Isolation {
-  start(config: WorkerConfig, listener: Listener): Connection
+  start(config: WorkerConfig, listener: Pick<Worker, "receive" | "exited">): Connection
   /** A value as the other side would get it. */
   readonly copy: <A>(value: A, transfer?: ReadonlyArray<Transferable>) => A
 }
@@ -19,10 +19,4 @@ export interface Connection {
   /** Whether the application has to go on running for this worker. It does at first. */
   keepAlive(isNeeded: boolean): void
   kill(): void
-}
-
-export interface Listener {
-  receive(message: FromWorker): void
-  /** Called once, after the last message. */
-  exited(reason: WorkerFailed["reason"], cause: unknown): void
 }

@@ -3,7 +3,6 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Transferable } from "node:worker_threads"
-import type { InvalidOptions } from "../../../Errors.ts"
 import {
   allGates,
   applyOverrides,
@@ -15,13 +14,13 @@ import {
   runnerOf
 } from "../../../internal/kit.ts"
 import type { Options as PolicyOptions, Section } from "../../../Options.ts"
-import type { CallOptions, Methods, Policy } from "../../../Policy.ts"
-import type { Snapshot } from "../../../Snapshot.ts"
+import type { CallOptions } from "../../../Policy.ts"
 import { Delay } from "./Delay.ts"
 import { endlessQueue, forgivingStarts, workerGate } from "./gate.ts"
 import { checkSize, configureWorkers, type WorkerConfig, withPoolDefaults } from "./options.ts"
 import { type Converters, convertersOf, type Request } from "./protocol.ts"
-import type { Options, PoolState } from "../../WorkerBulkhead.ts"
+import type { Options, PoolState, WorkerBulkhead } from "../../WorkerBulkhead.ts"
+import type { Tasks } from "../../WorkerTask.ts"
 
 export type Transfer = ReadonlyArray<Transferable> | undefined
 
@@ -45,12 +44,6 @@ export type Run = (
   call?: CallOptions & { readonly transfer?: Transfer }
 ) => Effect.Effect<unknown, unknown>
 
-/** A pool without the types that depend on its tasks. */
-export type Pool<S extends Section> = Omit<Policy<S>, keyof Methods<S> | "snapshot"> & {
-  readonly run: Run
-  readonly snapshot: Effect.Effect<Snapshot<S> & PoolState>
-}
-
 interface Recipe {
   readonly options: Options
   /** What `policyOptionsOf` made of `options`, with any settings laid over it. */
@@ -59,10 +52,10 @@ interface Recipe {
   readonly serviceKey?: string
 }
 
-export const buildPool = <S extends Section>(
+export const buildPool = <T extends Tasks, S extends Section>(
   name: string,
   { executor: makeExecutor, options, policy, serviceKey }: Recipe
-): Effect.Effect<Pool<S>, InvalidOptions, Scope.Scope> =>
+): Effect.Effect<WorkerBulkhead<T, S>, never, Scope.Scope> =>
   Effect.gen(function* () {
     const workerConfig = yield* configureWorkers(name, options)
     yield* checkSize(name, policy)
@@ -92,10 +85,11 @@ export const buildPool = <S extends Section>(
           Effect.flatMap((resized) => checkSize(name, resized)),
           Effect.andThen(reconfigure(overrides))
         ),
-      run: runOf(core, options, executor),
+      // Each task's values are checked against its schemas, which is where the public `Run` gets its types.
+      run: runOf(core, options, executor) as WorkerBulkhead<T, S>["run"],
       snapshot: Effect.map(controls.snapshot, (snapshot) => ({ ...snapshot, ...executor.state() }))
     })
-  })
+  }).pipe(Effect.orDie)
 
 const runOf = (core: Core, { tasks }: Options, executor: Executor): Run => {
   const { protect } = runnerOf(core)

@@ -1,9 +1,9 @@
 import { Effect } from "effect"
 import { TestClock } from "effect/testing"
 import { expect, it } from "vitest"
-import { requests } from "../../../src/node/internal/guard/NodeVisit.ts"
-import { RequestScope } from "../../../src/promise/internal/RequestScope.ts"
-import { findRequestsIn, toPromise } from "../../../src/promise/internal/ambient.ts"
+import { requests } from "../../src/node/internal/guard/NodeVisit.ts"
+import { RequestScope } from "../../src/promise/internal/RequestScope.ts"
+import { findRequestsIn, toPromise } from "../../src/promise/internal/ambient.ts"
 
 findRequestsIn(requests)
 
