@@ -1,6 +1,6 @@
 // Trouble that opens no circuit. Each finding is held against health, the log and the metric together.
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Logger, Metric, Stream } from "effect"
+import { Effect, Logger, Metric, Schedule, Stream } from "effect"
 import { Balancer, Deadline, Health, KeyedPolicy, Policy } from "../src/index.ts"
 import { advance, idempotent, start } from "./support.ts"
 
@@ -136,6 +136,42 @@ describe("a hang that callers do not wait out", () => {
   )
 })
 
+describe("callers who leave while no attempt is running", () => {
+  const limited = Policy.make("payments", { rateLimit: { limit: 2, per: 1000 } })
+  const inTurn = { wait: true } as const
+
+  it.effect("are named when their deadlines end before their turn comes", () =>
+    Effect.gen(function* () {
+      const { logs, metric } = yield* told(limited, (policy) =>
+        traffic(15, () => Deadline.within(policy.protect(Effect.void, inTurn), 300))
+      )
+      expect(metric).toEqual({ callsCutOff: 3 })
+      expect(logs).toEqual([expect.stringMatching(/calls \((79|8\d)%\) had no answer when their callers gave up/)])
+    })
+  )
+
+  it.effect("are named, with the cause, when they were waiting for a retry", () =>
+    Effect.gen(function* () {
+      const patient = Policy.make("payments", { retry: { backoff: Schedule.spaced(5000), budget: false } })
+      const { findings, metric } = yield* told(patient, (policy) =>
+        traffic(15, () => leavingAfter(1500)(policy.protect(Effect.fail({ _tag: "Reset" }), idempotent)))
+      )
+      expect(metric).toEqual({ callsCutOff: 3 })
+      expect(findings[0]!.message).toMatch(/\(100%\) had no answer .* the last error was "Reset"$/)
+    })
+  )
+
+  it.effect("are not a job that is stopped with its calls in line", () =>
+    Effect.gen(function* () {
+      const result = yield* told(limited, (policy) => {
+        const job = Effect.replicateEffect(policy.protect(Effect.void, inTurn), 100, { concurrency: 100 })
+        return Effect.andThen(start(Effect.ignore(leavingAfter(3000)(job))), advance(20_000))
+      })
+      expect(result).toMatchObject(nothing)
+    })
+  )
+})
+
 describe("answers that the breaker ignores", () => {
   it.effect.each([
     [401, "callsUnauthorized", 3],
@@ -211,6 +247,16 @@ it.effect("failures that retries hide are a warning, with their share and their 
   })
 )
 
+it.effect("retries that go on failing are a warning before any call has ended", () =>
+  Effect.gen(function* () {
+    const retry = { maxAttempts: 1000, backoff: Schedule.spaced(1000), budget: false } as const
+    const { metric } = yield* told(Policy.make("payments", { retry }), (policy) =>
+      Effect.andThen(start(policy.protect(Effect.fail("down"), idempotent)), advance(15_000))
+    )
+    expect(metric).toEqual({ attemptsFailing: 2 })
+  })
+)
+
 describe("a limit that is too low", () => {
   const limited = { rateLimit: { limit: 5 } }
   const calls = (policy: Policy.Policy<"rateLimit">) => traffic(15, () => policy.protect(Effect.void))
@@ -248,6 +294,15 @@ describe("keys and endpoints", () => {
         traffic(15, (index) => shops.protect(`shop-${index % 5}`, status(index % 5 === 3 ? 401 : 200)))
       )
       expect(findings).toMatchObject([{ name: "shops", key: "shop-3", reason: "callsUnauthorized" }])
+    })
+  )
+
+  it.effect("what an observing policy would have done adds up over keys that each have one call", () =>
+    Effect.gen(function* () {
+      const { findings } = yield* told(KeyedPolicy.make("shops", { timeout: 10, observeOnly: true }), (shops) =>
+        traffic(15, (index) => shops.protect(`shop-${index}`, Effect.sleep(50)))
+      )
+      expect(findings).toMatchObject([{ name: "shops", reason: "wouldAct", severity: "notice" }])
     })
   )
 

@@ -1,6 +1,7 @@
+import type * as Fiber from "effect/Fiber"
 import { describeError } from "../model/errorTag.ts"
 import type { Score } from "../runner/Gate.ts"
-import { type Enclosing, workAround } from "../time/Enclosing.ts"
+import { type Enclosing, enclosingOf, workAround } from "../time/Enclosing.ts"
 import type { Symptom } from "./Symptoms.ts"
 
 /** A caller who leaves sooner, and before any time limit, has most likely lost interest. In milliseconds. */
@@ -43,11 +44,15 @@ export class Diagnosis {
   }
 }
 
+/** For a call that was left before its turn came. Only a time limit shows that it was still wanted: a job may have been stopped. */
+export const waitedInVain = (caller: Fiber.Fiber<unknown, unknown> | undefined): boolean =>
+  caller !== undefined && isOutOfTime(enclosingOf(caller), SHORTEST_WAIT)
+
 /** A caller's own timer can ring, and its connection close, a little before the deadline that it sent. */
 const isOutOfTime = (enclosing: Enclosing, waited: number): boolean =>
   workAround(enclosing).some(({ expiresAt, timer }) => expiresAt - timer.now() <= waited / 2)
 
-/** Names the answer behind a symptom. A call that was cut off has none. */
+/** Names the answer behind a symptom. An attempt that was cut off has none. */
 export const causeIn = ({ answer, judgement: { ending, status } }: Score): string | undefined =>
   ending === "cancelled"
     ? undefined

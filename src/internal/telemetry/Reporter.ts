@@ -19,7 +19,7 @@ import { NO_TENANT, tenantIn } from "../model/tenant.ts"
 import { failureOf } from "../model/verdict/causes.ts"
 import { isTrouble } from "../model/verdict/Judgement.ts"
 import type { Score } from "../runner/Gate.ts"
-import { causeIn, Diagnosis } from "./Diagnosis.ts"
+import { causeIn, Diagnosis, waitedInVain } from "./Diagnosis.ts"
 import { KeyLog } from "./KeyLog.ts"
 import { logOf } from "./log.ts"
 import { type Symptom, Symptoms } from "./Symptoms.ts"
@@ -32,12 +32,7 @@ const SUBSCRIBER_BUFFER = 1024
 type Listener = (decision: Decision) => void
 
 interface LastAttempt extends Score {
-  readonly call: {
-    readonly attempts: number
-    /** Set once an attempt has failed, and may be tried again. */
-    readonly series: object | undefined
-    readonly options: { readonly isLocal?: boolean | undefined } | undefined
-  }
+  readonly call: { readonly options: { readonly isLocal?: boolean | undefined } | undefined }
 }
 
 export const noTotals = (): DeepMutable<Totals> => ({
@@ -79,7 +74,6 @@ export class Reporter {
   readonly symptoms: Symptoms = new Symptoms(this)
   readonly timer: Timer
   private readonly diagnosis = new Diagnosis()
-  private lastRetried: string | undefined = undefined
   private whole: Reporter | undefined = undefined
   private key: string | undefined = undefined
   private tenants: TenantTally | undefined = undefined
@@ -161,15 +155,11 @@ export class Reporter {
   countCall(outcome: Outcome, last: LastAttempt | undefined): void {
     this.totals.calls[outcome]++
     if (outcome === "failure") return this.countSymptom("callsFailing", this.lastError)
-    if (last === undefined) return
-    const { attempts, options, series } = last.call
-    const symptom = this.diagnosis.of(last, options?.isLocal === true)
+    // A call is counted on its caller's fiber.
+    if (last === undefined) return waitedInVain(Fiber.getCurrent()) ? this.countSymptom("callsCutOff") : undefined
+    const wasAwaitingRetry = outcome === "cancelled" && isTrouble(last.judgement.ending)
+    const symptom = wasAwaitingRetry ? "callsCutOff" : this.diagnosis.of(last, last.call.options?.isLocal === true)
     if (symptom !== undefined || outcome !== "cancelled") this.countSymptom(symptom, symptom && causeIn(last))
-    // Its caller never heard of the attempts before the last.
-    for (let hidden = series === undefined ? 0 : attempts - 1; hidden > 0; hidden--) {
-      this.symptoms.add("attemptsFailing", this.lastRetried)
-      this.whole?.symptoms.add("attemptsFailing", this.lastRetried)
-    }
   }
 
   /** This is an endpoint's reporter. It has attempts, and their calls are the balancer's. */
@@ -184,7 +174,7 @@ export class Reporter {
   countWould(error: Refusal | Timeout): void {
     if (error._tag === "Timeout") this.totals.wouldTimeOut[error.phase]++
     else this.totals.wouldRefuse[error._tag]++
-    this.symptoms.add("wouldAct", error._tag)
+    this.addSymptom("wouldAct", error._tag)
   }
 
   /** An attempt has ended in something other than success. */
@@ -244,6 +234,11 @@ export class Reporter {
     this.whole?.symptoms.count(symptom, cause)
   }
 
+  private addSymptom(symptom: Symptom, cause: string | undefined): void {
+    this.symptoms.add(symptom, cause)
+    this.whole?.symptoms.add(symptom, cause)
+  }
+
   private noteError(tag: string | undefined): void {
     this.lastError = tag
     this.whole?.noteError(tag)
@@ -264,7 +259,8 @@ export class Reporter {
       case "StateChanged":
         return totals.transitions[decision.to]++
       case "Retried":
-        this.lastRetried = describeError(decision.error)
+        // Its caller will not hear of the attempt that failed.
+        this.addSymptom("attemptsFailing", describeError(decision.error))
         return totals.retries++
       case "RetrySkipped":
         return totals.retriesSkipped[decision.reason]++
