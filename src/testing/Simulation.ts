@@ -25,7 +25,6 @@ const ifObserving = ({ options, policyName }: NamedOptions): ReadonlyArray<strin
 
 const scripted = (scenario: Scenario): Effect.Effect<Setup, ScenarioError> =>
   Effect.map(checkedScript(scenario), (script) => ({
-    scenario,
     script,
     about: () => ({
       scenario: describeScenario({
@@ -60,13 +59,13 @@ export const run = (
 ): Effect.Effect<Report, ScenarioError | InvalidOptions> =>
   Effect.gen(function* () {
     const isReplay = Predicate.hasProperty(input, "recording")
-    const { about, scenario, script } = yield* isReplay ? replayOf(input) : scripted(input)
-    const given = yield* policiesOf(scenario.policy, UNNAMED, scenario.name)
+    const { about, script } = yield* isReplay ? replayOf(input) : scripted(input)
+    const given = yield* policiesOf(input.policy, UNNAMED, input.name)
     // A recording is replayed to see what acting would do. A scenario checks the settings as they are.
     const policies = isReplay ? given.map(madeToAct) : given
     const graph = yield* graphOf(script)
     const journal = yield* simulate(policies, script, graph)
-    const name = scenario.name ?? policies[0]!.policyName
+    const name = input.name ?? policies[0]!.policyName
     const report = reportOf(journal, { ...script, name })
     const conditions = about(report)
     const inner = graph.flatMap(({ calls, ingress }) => [

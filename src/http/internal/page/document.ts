@@ -1,8 +1,9 @@
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
+import { headers } from "./answers.ts"
 import { body, script, style } from "./assets.generated.ts"
 
 /** The page holds no data, so anyone may load it. The browser lets it run only its own script, and never in a frame. */
-export const page = (headers: Record<string, string>): HttpServerResponse.HttpServerResponse => {
+export const page = (): HttpServerResponse.HttpServerResponse => {
   const nonce = crypto.randomUUID()
   const rules = [
     "default-src 'none'",

@@ -2,49 +2,41 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
-import * as HttpServerResponse from "effect/http/HttpServerResponse"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
 import { coreOf, show } from "../../../internal/kit.ts"
 import type { Any } from "../../../Policy.ts"
 import * as Sizing from "../../../Sizing.ts"
 import * as Traffic from "../../../Traffic.ts"
-
-type Answer = Effect.Effect<HttpServerResponse.HttpServerResponse>
+import { type Answer, json, queryOf, say } from "./answers.ts"
 
 /** As a settings file writes them, so that they can be pasted into one. */
-const withUnits = (value: unknown): unknown =>
-  Duration.isDuration(value) ? `${Number(Duration.toMillis(value).toFixed(1))}ms` : value
+const withUnits = (value: unknown): unknown => {
+  if (Duration.isDuration(value)) return `${Number(Duration.toMillis(value).toFixed(1))}ms`
+  return Predicate.isObject(value) ? Record.map(value, withUnits) : value
+}
 
 /** Starts the recorders, if `record` is set. Gives the handlers of `GET recording` and `GET advice`. */
-export const recordings = Effect.fnUntraced(function* (
-  policies: ReadonlyArray<Any>,
-  record: boolean,
-  headers: Record<string, string>
-) {
+export const recordings = Effect.fnUntraced(function* (policies: ReadonlyArray<Any>, record: boolean) {
   const recorders = record ? yield* Effect.forEach(policies, (policy) => Traffic.record(policy)) : []
-  const json = (status: number, body: object): HttpServerResponse.HttpServerResponse => {
-    // A duration turns itself into JSON before a replacer sees it, so the value is read from its holder.
-    const text = JSON.stringify(body, function (this: Record<string, unknown>, key) {
-      return withUnits(this[key])
-    })
-    return HttpServerResponse.text(text, { status, headers, contentType: "application/json" })
-  }
-  const refuse = (status: number, message: string): Answer => Effect.succeed(json(status, { message }))
   const ofPolicy =
-    (answer: (policy: Any, index: number) => Effect.Effect<object> | string) =>
-    ({ url }: HttpServerRequest): Answer => {
-      const name = new URLSearchParams(/\?.*/.exec(url)?.[0]).get("policy")
+    (answer: (policy: Any, index: number) => Effect.Effect<unknown> | string) =>
+    (request: HttpServerRequest): Answer => {
+      const name = queryOf(request).get("policy")
       const index = policies.findIndex((policy) => policy.name === name)
       const known = policies.map((policy) => show(policy.name)).join(", ")
-      if (index < 0) return refuse(name === null ? 400 : 404, `Add ?policy= with one of ${known}.`)
+      if (index < 0) return say(name === null ? 400 : 404, `Add ?policy= with one of ${known}.`)
       const body = answer(policies[index]!, index)
-      return typeof body === "string" ? refuse(404, body) : Effect.map(body, (body) => json(200, body))
+      return typeof body === "string" ? say(404, body) : Effect.map(body, json)
     }
   return {
     recording: ofPolicy(
       (_, index) => recorders[index]?.recording ?? "Nothing is recorded: give LivePage record: true."
     ),
     advice: ofPolicy((policy) =>
-      coreOf(policy) ? Sizing.advise(policy) : "A keyed policy or a balancer has no one rate or latency to advise on."
+      coreOf(policy)
+        ? Effect.map(Sizing.advise(policy), withUnits)
+        : "A keyed policy or a balancer has no one rate or latency to advise on."
     )
   }
 })

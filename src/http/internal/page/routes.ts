@@ -12,6 +12,7 @@ import { type Finding, Health } from "../../../Health.ts"
 import { clusterWorker, instanceFindings, resolve, show, Timer } from "../../../internal/kit.ts"
 import type { Any, Source } from "../../../Policy.ts"
 import type { Access, Guard, Options, State } from "../../LivePage.ts"
+import { type Answer, headers, json, queryOf, say } from "./answers.ts"
 import { page } from "./document.ts"
 import { isAllowed, isFromElsewhere } from "./guard.ts"
 import { History } from "./History.ts"
@@ -20,20 +21,8 @@ import { decodeOptions, invalid, type PageConfig } from "./options.ts"
 import { type Action, carryOut } from "./orders.ts"
 import { recordings } from "./recordings.ts"
 
-type Answer = Effect.Effect<HttpServerResponse.HttpServerResponse>
-
 /** Room for the longest key and reason, with every character escaped. */
 const LONGEST_BODY = 16_384
-
-const headers = { "cache-control": "no-store", "x-content-type-options": "nosniff" }
-
-const say = (status: number, message: string): Answer =>
-  Effect.succeed(
-    HttpServerResponse.jsonUnsafe(
-      { message },
-      { status, headers: status === 401 ? { ...headers, "www-authenticate": "Bearer" } : headers }
-    )
-  )
 
 /** The requirements of the policy services and of `authorize` are stated by `LivePage.layer`. */
 export const addRoutes = Effect.fnUntraced(function* (
@@ -46,7 +35,7 @@ export const addRoutes = Effect.fnUntraced(function* (
   if (twin)
     throw invalid("policies", `two policies are named ${show(twin.name)}, so an order could reach the wrong one`)
   const state = yield* follow(policies, config)
-  const { advice, recording } = yield* recordings(policies, config.record, headers)
+  const { advice, recording } = yield* recordings(policies, config.record)
   const context = yield* Effect.context<never>()
 
   const guarded = (access: Access, answer: (request: HttpServerRequest) => Answer) =>
@@ -64,19 +53,12 @@ export const addRoutes = Effect.fnUntraced(function* (
           : say(401, "The token is missing or wrong.")
       })
     })
-  const read = guarded("read", ({ url }) => {
-    const search = new URLSearchParams(/\?.*/.exec(url)?.[0]).get("find") ?? ""
-    return Effect.map(state(search), (body) => HttpServerResponse.jsonUnsafe(body, { headers }))
-  })
+  const read = guarded("read", (request) => Effect.map(state(queryOf(request).get("find") ?? ""), json))
   const order = (action: Action) => guarded("order", (request) => answerOrder(policies, action, request))
 
   const under = (name: string): `/${string}` => `${config.path.replace(/\/$/, "")}/${name}` as `/${string}`
   const add = router.addAll([
-    HttpRouter.route(
-      "GET",
-      config.path,
-      Effect.sync(() => page(headers))
-    ),
+    HttpRouter.route("GET", config.path, Effect.sync(page)),
     // An open page asks every two seconds.
     HttpRouter.route("GET", under("state"), HttpMiddleware.withLoggerDisabled(read)),
     HttpRouter.route("GET", under("recording"), guarded("read", recording)),

@@ -18,7 +18,6 @@ import { beyond } from "./warnings.ts"
 
 /** What is to be simulated, however it was given. */
 export interface Setup {
-  readonly scenario: Scenario
   readonly script: Script
   /** What the report says of the conditions. */
   readonly about: (report: Report) => Required<Pick<Report, "scenario" | "warnings">>
@@ -73,16 +72,8 @@ export const replayOf = Effect.fnUntraced(function* (
 
   const { interval, name, policy, seed, traffic } = input
   const duration = stretches.at(-1)!.until
-  const scenario = {
-    interval,
-    name,
-    policy,
-    seed,
-    duration,
-    traffic: { ...traffic, rate: 0 },
-    dependency: { latency: 0 }
-  }
-  const script = yield* checkedScript(scenario)
+  const idle = { duration, traffic: { ...traffic, rate: 0 }, dependency: { latency: 0 } }
+  const script = yield* checkedScript({ ...idle, interval, name, policy, seed })
   const playback = new Playback(stretches)
   const incidents = worstFirst
     .toSorted((a, b) => a.from - b.from)
@@ -90,7 +81,6 @@ export const replayOf = Effect.fnUntraced(function* (
   const began = new Date(recording.startedAt + from).toISOString()
   const text = `${calls} calls of ${JSON.stringify(recording.policy)}, in ${duration / 1000} s from ${began}`
   return {
-    scenario,
     script: { ...script, playback, incidents },
     about: (report) => ({
       scenario: [{ label: "recording", text }, ...describeScenario({ interval, traffic, seed: script.seed })],
