@@ -1,12 +1,11 @@
 /** The errors that a policy adds to a call, and the guards that know them. */
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { fieldOf, findCause } from "./internal/model/findCause.ts"
+import { adoptClasses, messageOf } from "./internal/model/errors.ts"
+import { TypeId } from "./internal/model/guards.ts"
 
-/** The guards look for this brand, since `instanceof` would miss an error from another copy of the package. */
-const TypeId = "~effect-resilience/Unavailable"
+export { findRefusal, findUnavailable, isRefusal, isTimeout, isUnavailable } from "./internal/model/guards.ts"
 
 /** The circuit is open. The call was never started. */
 export class CircuitOpen extends Schema.TaggedError<CircuitOpen>("effect-resilience/CircuitOpen")("CircuitOpen", {
@@ -33,8 +32,7 @@ export class CircuitOpen extends Schema.TaggedError<CircuitOpen>("effect-resilie
   }
 
   override get message(): string {
-    const state = this.forced ? "forced open" : "open"
-    return `The circuit of ${quote(this.policy)} is ${state}; try again in ${Duration.format(this.retryAfter)}`
+    return messageOf(this)
   }
 }
 
@@ -57,13 +55,7 @@ export class BulkheadFull extends Schema.TaggedError<BulkheadFull>("effect-resil
   }
 
   override get message(): string {
-    if (this.reason === "noEndpoints") return `${quote(this.policy)} has no endpoint to send the call to`
-    const why = {
-      queueFull: `its limit is ${this.limit} at once, and there is no room to wait`,
-      waitExpired: `its limit is ${this.limit} at once, and no slot came free in time`,
-      tooManyKeys: `all ${this.limit} of its keys are in use`
-    }
-    return `${quote(this.policy)} is full: ${why[this.reason]}`
+    return messageOf(this)
   }
 }
 
@@ -84,7 +76,7 @@ export class RateLimited extends Schema.TaggedError<RateLimited>("effect-resilie
   }
 
   override get message(): string {
-    return `${quote(this.policy)} is over its rate limit; try again in ${Duration.format(this.retryAfter)}`
+    return messageOf(this)
   }
 }
 
@@ -100,7 +92,7 @@ export class Timeout extends Schema.TaggedError<Timeout>("effect-resilience/Time
   }
 
   override get message(): string {
-    return `${quote(this.policy)} timed out after ${Duration.format(this.limit)} (${this.phase})`
+    return messageOf(this)
   }
 }
 
@@ -113,8 +105,7 @@ export class InvalidOptions extends Schema.TaggedError<InvalidOptions>("effect-r
   }
 ) {
   override get message(): string {
-    const lines = this.problems.map(({ path, message }) => `\n  ${path.join(".") || "options"}: ${message}`)
-    return `Invalid options for policy ${quote(this.policy)}:${lines.join("")}`
+    return messageOf(this)
   }
 }
 
@@ -123,43 +114,6 @@ export type Refusal = CircuitOpen | BulkheadFull | RateLimited
 
 /** Any error that a policy adds to a call. */
 export type Unavailable = Refusal | Timeout
-
-/**
- * Whether a value is a `CircuitOpen`, `BulkheadFull` or `RateLimited` of this process. One that was decoded is another
- * service's, and promises nothing about the call that you made.
- *
- * @example
- * ```ts
- * import { Effect } from "effect"
- * import { Bulkhead, isRefusal } from "effect-resilience"
- *
- * class Mail extends Bulkhead.Service<Mail>()("mail", { maxConcurrent: 5 }) {}
- *
- * const send = Mail.protect(Effect.succeed("sent")).pipe(Effect.catchIf(isRefusal, () => Effect.succeed("not sent")))
- * await Effect.runPromise(Effect.provide(send, Mail.layer))
- * ```
- */
-export const isRefusal = (error: unknown): error is Refusal =>
-  isOurs(error) && error._tag !== "Timeout" && error[TypeId] === true
-
-/** Whether a value is this package's `Timeout`. */
-export const isTimeout = (error: unknown): error is Timeout => isOurs(error) && error._tag === "Timeout"
-
-/** Whether a value is a refusal or a `Timeout`. */
-export const isUnavailable = (error: unknown): error is Unavailable => isOurs(error)
-
-/**
- * The refusal that an error is, or has in its chain of `cause`s, as those of an SDK or of
- * `ResilientClient.layerHttpClient` do.
- */
-export const findRefusal = (error: unknown): Option.Option<Refusal> =>
-  Option.fromUndefinedOr(findCause(error, isRefusal))
-
-/** The refusal or `Timeout` that an error is, or has in its chain of `cause`s. */
-export const findUnavailable = (error: unknown): Option.Option<Unavailable> =>
-  Option.fromUndefinedOr(findCause(error, isUnavailable))
-
-const isOurs = (error: unknown): error is Unavailable => fieldOf(error, TypeId) !== undefined
 
 /** Schema builds an error with options of its own, when it decodes and in `make`. A user's `new` has only the public ones. */
 const noteOrigin = (refusal: Refusal, options: Schema.MakeOptions = {}): void => {
@@ -188,4 +142,4 @@ for (const refusal of [CircuitOpen, BulkheadFull, RateLimited] as ReadonlyArray<
   })
 }
 
-const quote = (name: string): string => JSON.stringify(name)
+adoptClasses({ BulkheadFull, CircuitOpen, InvalidOptions, RateLimited, Timeout })

@@ -4,16 +4,16 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { dual } from "effect/Function"
-import * as Schema from "effect/Schema"
 import { RecentValues } from "./internal/collections/RecentValues.ts"
 import { countFallback } from "./internal/telemetry/metrics/fallbacks.ts"
-import { callback, integer, FinitePositiveDuration, withDefault } from "./internal/options/schema.ts"
+import { callback, integer, FinitePositiveDuration } from "./internal/options/schema.ts"
 import { decodeOrThrow } from "./internal/options/problems.ts"
 import { Timer } from "./internal/time/Timer.ts"
 import { isTrouble } from "./internal/model/verdict/Judgement.ts"
 import { endingOfValue, isAbort, isOutage, listeningTo } from "./internal/model/verdict/outage.ts"
 import { drop } from "./internal/model/verdict/returned.ts"
 import type { Told } from "./internal/model/verdict/Told.ts"
+import { optional, Struct, withDefault } from "./internal/options/Option.ts"
 
 /** How much is kept, and for how long. */
 export interface Options {
@@ -51,10 +51,10 @@ export interface LastKnownGood<A> {
   readonly size: Effect.Effect<number>
 }
 
-const OptionsSchema = Schema.Struct({
+const OptionsSchema = Struct({
   capacity: withDefault(integer(1, 10_000_000), 1000),
   maxAge: withDefault(FinitePositiveDuration, "5 minutes"),
-  when: Schema.optional(callback<(error: unknown) => boolean>())
+  when: optional(callback<(error: unknown) => boolean>())
 })
 
 const LONGEST_KEY = 4096

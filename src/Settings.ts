@@ -9,8 +9,9 @@ import * as Schema from "effect/Schema"
 import { InvalidOptions } from "./Errors.ts"
 import { stateOf } from "./internal/policy/handle.ts"
 import { decodeOrThrow, show } from "./internal/options/problems.ts"
-import { converted, FinitePositiveDuration, Flag, leaf, withDefault } from "./internal/options/schema.ts"
+import { FinitePositiveDuration, Flag } from "./internal/options/schema.ts"
 import { configure, validate, warningsAbout } from "./internal/config/configure.ts"
+import { converted, either, leaf, Struct, withDefault } from "./internal/options/Option.ts"
 import { describeChanges, describeOverridden } from "./internal/settings/changes.ts"
 import { readEnvironment } from "./internal/settings/environment.ts"
 import { type Contents, readContents, watchContents } from "./internal/settings/file.ts"
@@ -58,17 +59,17 @@ export interface Options {
 export type Service = Context.Key<unknown, unknown> &
   Pick<Declared<unknown, string, Any>, "policyName" | "options" | "~build">
 
-const WatchSchema = Schema.Struct({ every: withDefault(FinitePositiveDuration, "500 millis") })
+const WatchSchema = Struct({ every: withDefault(FinitePositiveDuration, "500 millis") })
 
 /** `true` is short for `{}`. */
-const WatchFlag = converted(Flag, (isOn) => isOn && Schema.decodeUnknownSync(WatchSchema)({}))
+const WatchFlag = converted(Flag, (isOn) => isOn && decodeOrThrow("watch", WatchSchema, {}))
 
 const isPaths = (paths: ReadonlyArray<unknown>): boolean =>
   paths.length > 0 && paths.every((path) => typeof path === "string" && path !== "")
 
-const OptionsSchema = Schema.Struct({
+const OptionsSchema = Struct({
   file: leaf<Options["file"]>({ kind: "code" }, "a file's path, or a list of them", (input) => isPaths([input].flat())),
-  watch: withDefault(Schema.Union([WatchFlag, WatchSchema]), false)
+  watch: withDefault(either(WatchFlag, WatchSchema), false)
 })
 
 /**

@@ -1,12 +1,12 @@
 /** How large a bulkhead and how long a timeout should be, from expected or from measured traffic. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
 import type { Core } from "./internal/policy/Core.ts"
 import { percentile } from "./internal/collections/Histogram.ts"
 import { number, FiniteDuration } from "./internal/options/schema.ts"
 import { decodeOrThrow } from "./internal/options/problems.ts"
 import { resolve } from "./internal/model/source.ts"
+import { optional, Struct } from "./internal/options/Option.ts"
 import { coreOf } from "./internal/policy/handle.ts"
 import type { Source } from "./Policy.ts"
 
@@ -65,10 +65,10 @@ const FEWEST_SAMPLES = 100
 /** In milliseconds. A pause for garbage collection should not time out a fast dependency. */
 const LEAST_MARGIN = 50
 
-const LoadSchema = Schema.Struct({
+const LoadSchema = Struct({
   callsPerSecond: number(0, 1e9),
   latency: FiniteDuration,
-  headroom: Schema.optional(number(1, 100))
+  headroom: optional(number(1, 100))
 })
 
 /** Little's law: how many calls overlap on average. 50 a second at 200 ms is 10. Bad input throws `InvalidOptions`. */

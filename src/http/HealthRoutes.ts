@@ -5,9 +5,8 @@ import * as HttpMiddleware from "effect/http/HttpMiddleware"
 import * as HttpRouter from "effect/http/HttpRouter"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import type * as Layer from "effect/Layer"
-import * as Schema from "effect/Schema"
 import { Health, type Status } from "../Health.ts"
-import { closesConnections, closingConnections, decodeOrThrow, withDefault } from "../internal/kit.ts"
+import { closesConnections, closingConnections, decodeOrThrow, Struct, withDefault } from "../internal/kit.ts"
 import { Path } from "./internal/server/path.ts"
 
 /** Where the probes answer. */
@@ -24,8 +23,8 @@ export interface ReportOptions {
   readonly path?: `/${string}` | undefined
 }
 
-const ProbesSchema = Schema.Struct({ livePath: withDefault(Path, "/livez"), readyPath: withDefault(Path, "/readyz") })
-const ReportSchema = Schema.Struct({ path: withDefault(Path, "/healthz") })
+const ProbesSchema = Struct({ livePath: withDefault(Path, "/livez"), readyPath: withDefault(Path, "/readyz") })
+const ReportSchema = Struct({ path: withDefault(Path, "/healthz") })
 
 /**
  * `/livez`, which is always 200, and `/readyz`, which is 503 while unready. Their bodies hold the status alone.

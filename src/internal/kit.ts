@@ -39,25 +39,33 @@ export {
 } from "./model/verdict/recognize.ts"
 export { isServerRefusal, isServerUnavailable } from "./model/verdict/rpc.ts"
 export { ErrorTags } from "./options/call.ts"
-export { decode, decodeOrThrow, type Problem, problemsOf, show } from "./options/problems.ts"
 export {
   accepts,
+  converted,
+  either,
+  type Fault,
+  fieldsOf,
+  leaf,
+  type Option,
+  optional,
+  recordOf,
+  Struct,
+  withDefault
+} from "./options/Option.ts"
+export { decode, decodeOrThrow, isGroup, type Problem, problemsOf, show } from "./options/problems.ts"
+export {
   AnyDuration,
   callback,
-  converted,
   duration,
   FiniteDuration,
   FinitePositiveDuration,
   Flag,
   integer,
-  leaf,
   number,
-  type Option,
   Percent,
   PositiveDuration,
-  withDefault
+  Unknown
 } from "./options/schema.ts"
-export { fieldsOf, isGroup, leafOf } from "./options/shape.ts"
 export { SourceSchema } from "./options/source.ts"
 export { acting } from "./observing/lifting.ts"
 export { TICK } from "./recording/Step.ts"

@@ -4,11 +4,10 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schedule from "effect/Schedule"
-import { optional, Struct } from "effect/Schema"
 import * as Stream from "effect/Stream"
 import type { Described } from "../Balancer.ts"
 import type { Address } from "../http/ResilientClient.ts"
-import { decodeOrThrow, FinitePositiveDuration, leaf, withDefault } from "../internal/kit.ts"
+import { decodeOrThrow, FinitePositiveDuration, leaf, optional, Struct, withDefault } from "../internal/kit.ts"
 import { type Found, openLookup } from "./internal/dns/lookup.ts"
 
 /** What to look up, and how often. */

@@ -5,7 +5,15 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import { CurrentDoor, decodeOrThrow, FinitePositiveDuration, Flag, watchingDoor, withDefault } from "../internal/kit.ts"
+import {
+  CurrentDoor,
+  decodeOrThrow,
+  FinitePositiveDuration,
+  Flag,
+  Struct,
+  watchingDoor,
+  withDefault
+} from "../internal/kit.ts"
 import { nodeLoop } from "./internal/shedding/Loop.ts"
 import { loopDoor } from "./internal/shedding/LoopDoor.ts"
 
@@ -43,7 +51,7 @@ const SAMPLES = 100
 /** Fewer than half, so that no single pause decides the median. Once it is over, it says nothing about the load. */
 const MOST_SAMPLES_OF_A_PAUSE = 40
 
-const OptionsSchema = Schema.Struct({
+const OptionsSchema = Struct({
   maxDelay: withDefault(FinitePositiveDuration, "100 millis"),
   window: withDefault(FinitePositiveDuration, "5 seconds"),
   shed: withDefault(Flag, true)

@@ -7,10 +7,18 @@ import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
 import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
-import { optional, Struct } from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { MaxBodySize } from "../http/internal/client/clientOptions.ts"
-import { decodeOrThrow, FinitePositiveDuration, integer, leaf, PositiveDuration, withDefault } from "../internal/kit.ts"
+import {
+  decodeOrThrow,
+  FinitePositiveDuration,
+  integer,
+  leaf,
+  optional,
+  PositiveDuration,
+  Struct,
+  withDefault
+} from "../internal/kit.ts"
 import { ConnectionPool } from "./internal/transport/ConnectionPool.ts"
 import { sendThrough } from "./internal/transport/send.ts"
 

@@ -2,8 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Schema from "effect/Schema"
-import { decodeOrThrow, Flag, Percent, withDefault } from "../internal/kit.ts"
+import { decodeOrThrow, Flag, Percent, Struct, withDefault } from "../internal/kit.ts"
 import { FaultTypeId, Injector, type Strike } from "./internal/chaos/Injector.ts"
 import { LatencySchema } from "./internal/latency.ts"
 import { Name, Seed } from "./internal/schema.ts"
@@ -51,8 +50,8 @@ export interface Chaos {
 
 const Current = Context.Service<Chaos, Injector>("effect-resilience/Chaos")
 
-const FaultSchema = Schema.Struct({ percent: withDefault(Percent, 100), after: withDefault(Flag, false) })
-const LayerSchema = Schema.Struct({ seed: withDefault(Seed, 1) })
+const FaultSchema = Struct({ percent: withDefault(Percent, 100), after: withDefault(Flag, false) })
+const LayerSchema = Struct({ seed: withDefault(Seed, 1) })
 
 /**
  * Declares a point. Its faults reach only effects marked with this very value, which keeps their types true.
@@ -69,7 +68,7 @@ const LayerSchema = Schema.Struct({ seed: withDefault(Seed, 1) })
  * ```
  */
 export const point = <A = never, E = never>(name: string): Point<A, E> => {
-  decodeOrThrow("Chaos.point", Schema.Struct({ name: Name }), { name })
+  decodeOrThrow("Chaos.point", Struct({ name: Name }), { name })
   const fault = (kind: Fault["kind"], options: FaultOptions = {}, strike: Strike): Fault => {
     return { [FaultTypeId]: FaultTypeId, point: self, kind, strike, ...decodeOrThrow(name, FaultSchema, options) }
   }
@@ -78,7 +77,7 @@ export const point = <A = never, E = never>(name: string): Point<A, E> => {
     inject: (effect) =>
       Effect.withFiber((fiber) => Context.getOrUndefined(fiber.context, Current)?.inject(self, effect) ?? effect),
     delay: (latency, options) => {
-      const { draw } = decodeOrThrow(name, Schema.Struct({ latency: LatencySchema }), { latency }).latency
+      const { draw } = decodeOrThrow(name, Struct({ latency: LatencySchema }), { latency }).latency
       return fault("delay", options, (random) => Effect.sleep(draw(random)))
     },
     hang: (options) => fault("hang", options, (_, switchedOff) => switchedOff),

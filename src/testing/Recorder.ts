@@ -3,15 +3,16 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { dual } from "effect/Function"
-import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import {
   type Core,
   decodeOrThrow,
   FinitePositiveDuration,
+  optional,
   type Pool,
   resolve,
   stateOf,
+  Struct,
   Timer
 } from "../internal/kit.ts"
 import type { Source } from "../Policy.ts"
@@ -64,10 +65,10 @@ export interface Recorder extends ServiceRecorder {
   readonly report: Effect.Effect<Report>
 }
 
-const RecorderSchema = Schema.Struct({
+const RecorderSchema = Struct({
   name: Name,
-  interval: Schema.optional(FinitePositiveDuration),
-  dependency: Schema.optional(Name)
+  interval: optional(FinitePositiveDuration),
+  dependency: optional(Name)
 })
 
 /**

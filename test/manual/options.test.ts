@@ -1,11 +1,12 @@
 // docs/reference.md lists every option, with the default and the range that the schema has.
 import { expect, it } from "@effect/vitest"
-import { Effect, Schema, type SchemaAST } from "effect"
+import { Effect } from "effect"
 import { readFileSync } from "node:fs"
 import { join } from "node:path"
 import { Policy } from "../../src/index.ts"
+import { decodeOrThrow } from "../../src/internal/options/problems.ts"
 import { OptionsSchema } from "../../src/internal/config/Config.ts"
-import { fieldsOf, firstChoice, leafOf } from "../../src/internal/options/shape.ts"
+import { accepts, fieldsOf, type Option } from "../../src/internal/options/Option.ts"
 
 const read = (file: string) => readFileSync(join(import.meta.dirname, "../..", file), "utf8")
 
@@ -20,18 +21,18 @@ const rowsUnder = (heading: string) =>
       .map(([, name, byDefault, range]) => [name!, { byDefault, range }])
   )
 
-const optionsUnder = (ast: SchemaAST.AST, prefix = ""): Array<readonly [string, SchemaAST.AST]> =>
-  [...fieldsOf(ast)].flatMap(([key, field]) => [
-    ...(leafOf(field) === undefined ? [] : [[prefix + key, field] as const]),
+const optionsUnder = (schema: Option<unknown>, prefix = ""): Array<readonly [string, Option<unknown>]> =>
+  [...fieldsOf(schema)].flatMap(([key, field]) => [
+    ...(field.leaf === undefined ? [] : [[prefix + key, field] as const]),
     ...optionsUnder(field, `${prefix}${key}.`)
   ])
 
 // `timeout` as one value is short for `timeout.duration`, and has no row of its own.
-const options = optionsUnder(OptionsSchema.ast).filter(([path]) => path !== "timeout")
+const options = optionsUnder(OptionsSchema).filter(([path]) => path !== "timeout")
 
-const rangeOf = (ast: SchemaAST.AST) => {
-  const leaf = leafOf(ast)!
-  const takes = Schema.is(Schema.make<Schema.Codec<unknown>>(firstChoice(ast)))
+const rangeOf = (schema: Option<unknown>) => {
+  const leaf = schema.leaf!
+  const takes = accepts(schema)
   switch (leaf.kind) {
     case "integer":
     case "number":
@@ -59,19 +60,22 @@ const settingsWith = (circuitBreaker: object) =>
 
 it("lists every option of a policy, with its range", () => {
   const documented = [...rowsUnder("Option")].map(([path, { range }]) => [path, range])
-  const actual = options.map(([path, ast]) => [path, rangeOf(ast) + (fieldsOf(ast).size > 0 ? ", or a group" : "")])
+  const actual = options.map(([path, schema]) => [
+    path,
+    rangeOf(schema) + (fieldsOf(schema).size > 0 ? ", or a group" : "")
+  ])
   expect(Object.fromEntries(documented)).toEqual(Object.fromEntries(actual))
 })
 
 it.effect("gives each one's default", () =>
   Effect.gen(function* () {
     // A snapshot lists this one only once it has been written.
-    const { observeOnly } = Schema.decodeUnknownSync(OptionsSchema)({})
+    const { observeOnly } = decodeOrThrow("p", OptionsSchema, {})
     const settings = { ...(yield* settingsWith({})), observeOnly: { source: "default", value: observeOnly } }
     const documented = [...rowsUnder("Option")].map(([path, { byDefault }]) => [path, byDefault])
-    const actual = options.map(([path, ast]) => {
+    const actual = options.map(([path, schema]) => {
       const setting = settings[path]
-      if (setting === undefined) return [path, fieldsOf(ast).size > 0 ? "" : "none"]
+      if (setting === undefined) return [path, fieldsOf(schema).size > 0 ? "" : "none"]
       return [path, setting.source === "code" ? "required" : String(setting.value)]
     })
     expect(Object.fromEntries(documented)).toEqual(Object.fromEntries(actual))

@@ -2,7 +2,6 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { Struct } from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type {
@@ -15,12 +14,14 @@ import type {
   ServiceClass,
   Snapshot
 } from "../../Balancer.ts"
-import { InvalidOptions } from "../../Errors.ts"
+import type { InvalidOptions } from "../../Errors.ts"
 import type { Options, Section } from "../../Options.ts"
 import type * as Policy from "../../Policy.ts"
 import { configure } from "../config/configure.ts"
+import { invalidOptions } from "../model/errors.ts"
+import { leaf, Struct, withDefault } from "../options/Option.ts"
 import { decodeOrThrow, show } from "../options/problems.ts"
-import { Flag, leaf, withDefault } from "../options/schema.ts"
+import { Flag } from "../options/schema.ts"
 import { Handle } from "../policy/handle.ts"
 import { declareService, throughService } from "../policy/service.ts"
 import { circuitOf } from "../policy/single.ts"
@@ -110,7 +111,7 @@ const circuitsOf = (pool: Pool): Circuit => {
       const endpoint = pool.find(name)
       if (endpoint !== undefined) return Effect.map(action(circuitOf(endpoint.core)!), () => pool.reconsider())
       const problems = [{ path: ["endpoint"], message: `there is no endpoint named ${show(name)}` }]
-      return Effect.fail(new InvalidOptions({ policy: pool.name, problems }))
+      return Effect.fail(invalidOptions(pool.name, problems))
     })
   return {
     force: (name, order) => act(name, (circuit) => circuit.force(order)),

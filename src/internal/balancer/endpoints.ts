@@ -1,10 +1,11 @@
 /** Checks a list of endpoints as a user wrote it. */
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import { optional, Struct } from "effect/Schema"
-import { InvalidOptions } from "../../Errors.ts"
+import type { InvalidOptions } from "../../Errors.ts"
+import { invalidOptions } from "../model/errors.ts"
+import { leaf, optional, Struct, withDefault } from "../options/Option.ts"
 import { decode, type Problem, show } from "../options/problems.ts"
-import { integer, leaf, number, withDefault } from "../options/schema.ts"
+import { integer, number } from "../options/schema.ts"
 
 const MOST_ENDPOINTS = 10_000
 const LONGEST_NAME = 512
@@ -59,5 +60,5 @@ export const checkEndpoints = (policy: string, list: unknown): Result.Result<Rea
       entries.push(entry.success)
     }
   }
-  return problems.length > 0 ? Result.fail(new InvalidOptions({ policy, problems })) : Result.succeed(entries)
+  return problems.length > 0 ? Result.fail(invalidOptions(policy, problems)) : Result.succeed(entries)
 }

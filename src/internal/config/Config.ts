@@ -1,8 +1,8 @@
-import { optional, Struct } from "effect/Schema"
 import type { Classify } from "../../Options.ts"
 import type { CallConfig } from "../model/CallConfig.ts"
 import { ErrorTags, TimeoutSchema } from "../options/call.ts"
-import { callback, Flag, PositiveDuration, withDefault } from "../options/schema.ts"
+import { optional, Struct, withDefault } from "../options/Option.ts"
+import { callback, Flag, PositiveDuration } from "../options/schema.ts"
 import { SECTION_OPTIONS } from "../sections/all.ts"
 
 /** The one statement of a policy's options and their defaults, wherever they come from. */

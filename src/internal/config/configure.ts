@@ -1,8 +1,9 @@
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { InvalidOptions } from "../../Errors.ts"
+import type { InvalidOptions } from "../../Errors.ts"
 import type { Options } from "../../Options.ts"
 import { millisOf, showMillis } from "../model/duration.ts"
+import { invalidOptions } from "../model/errors.ts"
 import { decode, type Problem, show } from "../options/problems.ts"
 import { type Config, OptionsSchema } from "./Config.ts"
 import { originsIn, valuesIn } from "./sources.ts"
@@ -19,7 +20,7 @@ export const validate = (name: string, options: Options): Effect.Effect<Config, 
     const decoded = decode(OptionsSchema, options)
     const problems = [...nameProblems(name), ...(Result.isFailure(decoded) ? decoded.failure : [])]
     if (Result.isFailure(decoded) || problems.length > 0) {
-      return Effect.fail(new InvalidOptions({ policy: String(name), problems }))
+      return Effect.fail(invalidOptions(String(name), problems))
     }
     return Effect.succeed({ ...decoded.success, classify: decoded.success.classify, options })
   })

@@ -1,13 +1,12 @@
 /** A config as an operator reads it: each option's value, defaults included, and where it came from. */
 import * as Predicate from "effect/Predicate"
 import * as Schedule from "effect/Schedule"
-import type * as SchemaAST from "effect/SchemaAST"
 import type { SettingChange } from "../../Event.ts"
 import type { Setting, SettingsInForce } from "../../Snapshot.ts"
 import { millisOf, showMillis } from "../model/duration.ts"
+import { fieldsOf, type Option } from "../options/Option.ts"
 import { GrowthSchema } from "../sections/retry/backoff.ts"
-import { decodeOrThrow } from "../options/problems.ts"
-import { fieldsOf, isGroup, leafOf } from "../options/shape.ts"
+import { decodeOrThrow, isGroup } from "../options/problems.ts"
 import { type Config, OptionsSchema } from "./Config.ts"
 import { originsIn } from "./sources.ts"
 
@@ -32,9 +31,9 @@ const describe = (config: Config): SettingsInForce => {
   const originOf = originsIn(config.options)
   const values: Record<string, unknown> = inUsersTerms(config)
   const declared: Record<string, unknown> = { ...config.options }
-  const settings = [...fieldsOf(OptionsSchema.ast)]
+  const settings = [...fieldsOf(OptionsSchema)]
     .filter(([section]) => declared[section] !== undefined)
-    .flatMap(([section, ast]) => valuesUnder(ast, values[section], section))
+    .flatMap(([section, schema]) => valuesUnder(schema, values[section], section))
     .map(([path, value]) => [path, Object.freeze({ value, ...originOf(path) })] as const)
   return Object.freeze(Object.fromEntries(settings))
 }
@@ -59,13 +58,13 @@ const inUsersTerms = (config: Config): Record<string, unknown> => {
 }
 
 const valuesUnder = (
-  ast: SchemaAST.AST,
+  schema: Option<unknown>,
   value: unknown,
   path: string
 ): ReadonlyArray<readonly [path: string, value: Setting["value"]]> => {
   if (value === undefined) return []
-  if (!isGroup(value)) return [[path, leafOf(ast)?.kind === "duration" ? showMillis(millisOf(value)) : plain(value)]]
-  return [...fieldsOf(ast)].flatMap(([key, field]) => valuesUnder(field, value[key], `${path}.${key}`))
+  if (!isGroup(value)) return [[path, schema.leaf?.kind === "duration" ? showMillis(millisOf(value)) : plain(value)]]
+  return [...fieldsOf(schema)].flatMap(([key, field]) => valuesUnder(field, value[key], `${path}.${key}`))
 }
 
 const plain = (value: unknown): Setting["value"] => {

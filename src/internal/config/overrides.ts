@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
-import { InvalidOptions } from "../../Errors.ts"
+import type { InvalidOptions } from "../../Errors.ts"
 import type { Options } from "../../Options.ts"
+import { invalidOptions } from "../model/errors.ts"
 import { sectionsOf } from "./sections.ts"
-import { isGroup } from "../options/shape.ts"
-import { type Problem, show } from "../options/problems.ts"
+import { isGroup, type Problem, show } from "../options/problems.ts"
 import { noteOrigin, type Origin } from "./sources.ts"
 
 export const UNDECLARED = "the code does not declare this section, and adding it would change the policy's type"
@@ -19,7 +19,7 @@ export const applyOverrides = (
     ? undeclaredSections(options, overrides)
     : [{ path: [], message: `expected an object, got ${show(overrides)}` }]
   return problems.length > 0
-    ? Effect.fail(new InvalidOptions({ policy: name, problems }))
+    ? Effect.fail(invalidOptions(name, problems))
     : Effect.succeed(overlay(options, overrides, origin))
 }
 

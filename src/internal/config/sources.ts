@@ -1,7 +1,7 @@
 /** Remembers where each value in a policy's options came from. */
 import type { Options } from "../../Options.ts"
 import type { Setting } from "../../Snapshot.ts"
-import { isGroup } from "../options/shape.ts"
+import { isGroup } from "../options/problems.ts"
 
 export type Origin = Pick<Setting, "source" | "file">
 

@@ -1,9 +1,9 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { InvalidOptions } from "../../Errors.ts"
 import type { Finding, Monitor, Options, Report } from "../../Health.ts"
 import type { Any, Snapshot, Source } from "../../Policy.ts"
+import { invalidOptions } from "../model/errors.ts"
 import { resolve } from "../model/source.ts"
 import { coreOf } from "../policy/handle.ts"
 import { registerFindings } from "../telemetry/metrics/findings.ts"
@@ -93,7 +93,7 @@ const demand = (policy: Any, option: string, sections: ReadonlyArray<keyof Snaps
   Effect.flatMap(policy.snapshot, (snapshot) => {
     if (sections.some((section) => section in snapshot)) return Effect.void
     const message = `expected a policy with a ${sections.join(" or ")}, but ${JSON.stringify(policy.name)} has none`
-    return Effect.die(new InvalidOptions({ policy: "Health", problems: [{ path: [option], message }] }))
+    return Effect.die(invalidOptions("Health", [{ path: [option], message }]))
   })
 
 /** Reads on a timer of its own, since probes may be too far apart to tell a lasting state from two brief ones. */

@@ -1,17 +1,17 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { is, optional, Struct } from "effect/Schema"
 import type { Check, Options } from "../../Health.ts"
 import type { Source } from "../../Policy.ts"
-import { integer, leaf, FiniteDuration, FinitePositiveDuration, withDefault } from "../options/schema.ts"
+import { accepts, leaf, optional, Struct, withDefault } from "../options/Option.ts"
+import { integer, FiniteDuration, FinitePositiveDuration } from "../options/schema.ts"
 import { SourceSchema } from "../options/source.ts"
 import { decodeOrThrow } from "../options/problems.ts"
 
 const Sources = leaf<ReadonlyArray<Source<unknown>>>(
   { kind: "code" },
   "an array of policies or their service classes",
-  (input) => Array.isArray(input) && input.every(is(SourceSchema))
+  (input) => Array.isArray(input) && input.every(accepts(SourceSchema))
 )
 
 const Checks = leaf<Readonly<Record<string, Check>>>(

@@ -1,8 +1,8 @@
 /** The options that belong to the call itself. Each section's are in its folder. */
-import { optional, Struct, Union } from "effect/Schema"
 import type { TimeoutConfig } from "../model/CallConfig.ts"
 import { DEFAULT_ABANDON_AFTER } from "../time/Stopping.ts"
-import { AnyDuration, converted, leaf, PositiveDuration, withDefault } from "./schema.ts"
+import { converted, either, leaf, optional, Struct, withDefault } from "./Option.ts"
+import { AnyDuration, PositiveDuration } from "./schema.ts"
 
 /** Many promises ignore their signal, and such a one must not make its caller's timeout a second late. */
 const DEFAULT_ABANDON_PROMISE_AFTER = 25
@@ -13,7 +13,7 @@ const timeoutOf = (duration: number, abandonAfter = DEFAULT_ABANDON_AFTER, forPr
   abandonPromiseAfter: forPromise ?? Math.min(abandonAfter, DEFAULT_ABANDON_PROMISE_AFTER)
 })
 
-export const TimeoutSchema = Union([
+export const TimeoutSchema = either(
   converted(PositiveDuration, (duration) => timeoutOf(duration)),
   converted(
     Struct({
@@ -23,7 +23,7 @@ export const TimeoutSchema = Union([
     }),
     ({ abandonAfter, abandonPromiseAfter, duration }) => timeoutOf(duration, abandonAfter, abandonPromiseAfter)
   )
-])
+)
 
 export const ErrorTags = leaf<ReadonlyArray<string>>(
   { kind: "code" },

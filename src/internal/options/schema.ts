@@ -1,35 +1,6 @@
-/** The parts that options' schemas are made of. Each checks what the user wrote, and decodes it to what the code uses. */
-import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
-import * as SchemaGetter from "effect/SchemaGetter"
+/** The kinds of value that options take. */
 import { millisOf } from "../model/duration.ts"
-
-/** What kind of value an option takes. It is annotated on each leaf, for readers of text and for JSON Schema. */
-export type Leaf =
-  | { readonly kind: "duration" | "percent" | "boolean" | "false" | "code" }
-  | { readonly kind: "integer" | "number"; readonly minimum: number; readonly maximum: number }
-  | { readonly kind: "word"; readonly words: ReadonlyArray<string> }
-
-/** An option, or a group of them, that decodes to `T`. */
-export type Option<T> = Schema.Codec<T, unknown>
-
-/** An option that takes a single value. `expected` completes "expected ..." in an error message. */
-export const leaf = <T = unknown>(leaf: Leaf, expected: string, isValid: (input: unknown) => boolean): Option<T> =>
-  Schema.declare((input): input is T => isValid(input), { expected, leaf })
-
-/** Decodes further, once `option` has been checked. */
-export const converted = <From, To>(option: Option<From>, convert: (value: From) => To): Option<To> =>
-  Schema.decodeTo<Schema.declare<To>, Option<From>>(
-    Schema.declare((_input): _input is To => true),
-    { decode: SchemaGetter.transform(convert), encode: SchemaGetter.forbiddenEncoding }
-  )(option)
-
-/** `fallback` is written as a user would write it. */
-export const withDefault = <T>(option: Option<T>, fallback: unknown): Schema.withDecodingDefault<Option<T>> =>
-  Schema.withDecodingDefault<Option<T>>(Effect.succeed(fallback))(option)
-
-/** Whether a value, as a user wrote it, is valid. `Schema.is` would look at the decoded side. */
-export const accepts = (option: Option<unknown>): ((input: unknown) => boolean) => Schema.is(Schema.toEncoded(option))
+import { converted, type Fault, leaf, type Option } from "./Option.ts"
 
 /** Decodes to milliseconds. */
 export const duration = (expected: string, isValid: (millis: number) => boolean): Option<number> =>
@@ -73,7 +44,11 @@ export const Percent = leaf<number>({ kind: "percent" }, "a percentage from 1 to
 )
 export const Flag = leaf<boolean>({ kind: "boolean" }, "true or false", (input) => typeof input === "boolean")
 
-export const baseWithinMax = Schema.makeFilter<{
-  readonly base?: number | undefined
-  readonly max?: number | undefined
-}>(({ base = 0, max = Infinity }) => (base > max ? { path: ["max"], issue: "at least as long as base" } : undefined))
+/** For a value that something else checks. */
+export const Unknown = /* @__PURE__ */ leaf({ kind: "code" }, "a value", () => true)
+
+export const baseWithinMax = ({
+  base = 0,
+  max = Infinity
+}: Partial<Record<"base" | "max", number | undefined>>): Fault =>
+  base > max ? { option: "max", expected: "at least as long as base" } : undefined

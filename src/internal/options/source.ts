@@ -1,6 +1,6 @@
 import type { Source } from "../../Policy.ts"
 import { isPolicy, isPolicyService } from "../model/source.ts"
-import { leaf } from "./schema.ts"
+import { leaf } from "./Option.ts"
 
 /** An option whose value is a `Policy.Source`. */
 export const SourceSchema = leaf<Source<unknown>>(

@@ -3,10 +3,11 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { InvalidOptions } from "../../Errors.ts"
+import type { InvalidOptions } from "../../Errors.ts"
 import type { Options } from "../../Options.ts"
 import type { Declared } from "../../Policy.ts"
 import { validate } from "../config/configure.ts"
+import { invalidOptions } from "../model/errors.ts"
 import { ServiceTypeId } from "../model/source.ts"
 import { readEnvironment } from "../settings/environment.ts"
 import { type Declaration, optionsAfter } from "../settings/reading.ts"
@@ -76,5 +77,5 @@ const withEnvironment = Effect.fnUntraced(function* (name: string, inCode: Optio
   const environment = yield* readEnvironment([{ policyName: name, options: inCode }], { refuses: "none" })
   const { options, problems } = optionsAfter({ policyName: name, options: inCode, "~check": check }, [environment])
   const all = [...environment.problems, ...problems]
-  return all.length > 0 ? yield* new InvalidOptions({ policy: name, problems: all }) : options
+  return all.length > 0 ? yield* invalidOptions(name, all) : options
 })

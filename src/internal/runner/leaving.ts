@@ -1,11 +1,11 @@
 /** What is left to do when a caller leaves its call. */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { isRefusal } from "../../Errors.ts"
 import type { Outcome } from "../../Snapshot.ts"
 import type { Ending } from "../model/Ending.ts"
 import { markGivenUp } from "../model/errors.ts"
 import { CurrentGivingUpListener } from "../model/givingUp.ts"
+import { isRefusal } from "../model/guards.ts"
 import { failureOf, findCause } from "../model/verdict/causes.ts"
 import type { Attempt } from "./Attempt.ts"
 import type { Call } from "./Call.ts"

@@ -2,7 +2,7 @@
  * Every section, outermost first. There are two lists so that a bundler can drop the second: any policy can read the
  * settings of all sections, but only one that may have a section should carry its code.
  */
-import { optional } from "effect/Schema"
+import { optional } from "../options/Option.ts"
 import type { SectionKind } from "../runner/Section.ts"
 import { BulkheadGate } from "./bulkhead/BulkheadGate.ts"
 import { BulkheadOptions } from "./bulkhead/options.ts"

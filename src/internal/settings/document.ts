@@ -1,12 +1,11 @@
 /** Turns a settings file's documents into overrides. */
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import type * as SchemaAST from "effect/SchemaAST"
 import { SECTIONS, sectionsOf } from "../config/sections.ts"
 import { UNDECLARED } from "../config/overrides.ts"
 import { type Problem, show, unknownOption } from "../options/problems.ts"
 import { OptionsSchema } from "../config/Config.ts"
-import { fieldsOf } from "../options/shape.ts"
+import { fieldsOf, type Option } from "../options/Option.ts"
 import { isMapping, Mapping } from "./Mapping.ts"
 import { isNearMiss, plain } from "./nearMiss.ts"
 import type { Declaration, Group, Reading } from "./reading.ts"
@@ -52,15 +51,20 @@ export const readDocument = (
   const passedOver: Array<Problem> = []
   const passOver = isStrict ? refuse : (path: Path, message: string) => void passedOver.push({ path, message })
 
-  const readGroup = (ast: SchemaAST.AST, written: Mapping, path: Path, undeclared: Path = []): Group | undefined => {
+  const readGroup = (
+    schema: Option<unknown>,
+    written: Mapping,
+    path: Path,
+    undeclared: Path = []
+  ): Group | undefined => {
     const entries = written.entries(plain)
     if (entries.length > MOST_KEYS) return refuse(path, `has ${entries.length} keys, far more than there are options`)
     const spellings = new Map<string, string>()
     const group: Group = {}
     for (const [key, inner] of entries) {
       const here = [...path, key]
-      const [name, field] = [...fieldsOf(ast)].find(([name]) => plain(name) === plain(key)) ?? []
-      if (name === undefined) refuse(here, unknownOption(ast))
+      const [name, field] = [...fieldsOf(schema)].find(([name]) => plain(name) === plain(key)) ?? []
+      if (name === undefined) refuse(here, unknownOption(schema))
       else if (spellings.has(name)) refuse(here, `is the same option as ${show(spellings.get(name))}; use one spelling`)
       else if (undeclared.includes(name)) passOver(here, UNDECLARED)
       else {
@@ -74,10 +78,10 @@ export const readDocument = (
     return Object.keys(group).length === 0 ? undefined : group
   }
 
-  const readOption = (ast: SchemaAST.AST, written: unknown, path: Path, undeclared?: Path): unknown =>
-    isMapping(written) && fieldsOf(ast).size > 0
-      ? readGroup(ast, written, path, undeclared)
-      : Result.getOrElse(readValue(ast, written), (message) => refuse(path, message))
+  const readOption = (schema: Option<unknown>, written: unknown, path: Path, undeclared?: Path): unknown =>
+    isMapping(written) && fieldsOf(schema).size > 0
+      ? readGroup(schema, written, path, undeclared)
+      : Result.getOrElse(readValue(schema, written), (message) => refuse(path, message))
 
   const names = [...new Set(services.map(({ policyName }) => policyName))]
   const known = `the policies are ${names.map(show).join(", ")}`
@@ -89,7 +93,7 @@ export const readDocument = (
   for (const [name, written] of isMapping(policies) ? policies.entries() : []) {
     const path = [TOP_KEY, name]
     const read = (undeclared: Path): Group | undefined =>
-      readOption(OptionsSchema.ast, written ?? new Mapping(), path, undeclared) as Group | undefined
+      readOption(OptionsSchema, written ?? new Mapping(), path, undeclared) as Group | undefined
     // To YAML, 404 and "404" are different keys.
     if (listed.has(name)) refuse(path, "is listed twice")
     else if (names.includes(name)) {

@@ -46,8 +46,8 @@ export const readEnvironment = (
       const owners = claims.filter(({ declared }) => declared)
       const owner = owners.find(isOurs)
       if (owner !== undefined) {
-        const { ast, path } = owner.setting!
-        const value = owners.length > 1 ? Result.fail(ambiguous(owners)) : readValue(ast, text)
+        const { schema, path } = owner.setting!
+        const value = owners.length > 1 ? Result.fail(ambiguous(owners)) : readValue(schema, text)
         if (Result.isFailure(value)) refuse(value.failure)
         else assignments.push({ variable, policy: owner.policy, path: inFull(path), value: value.success })
       } else if (owners.length === 0) {

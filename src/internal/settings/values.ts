@@ -1,12 +1,9 @@
 /** Single values as people write them in files and variables. A spelling that is accepted here must stay so. */
 import * as Duration from "effect/Duration"
-import * as Option from "effect/Option"
+import { getOrUndefined } from "effect/Option"
 import * as Result from "effect/Result"
-import * as Schema from "effect/Schema"
-import type * as SchemaAST from "effect/SchemaAST"
+import { accepts, fieldsOf, type Leaf, type Option } from "../options/Option.ts"
 import { expectation, mismatch, show } from "../options/problems.ts"
-import type { Leaf } from "../options/schema.ts"
-import { fieldsOf, firstChoice, leafOf } from "../options/shape.ts"
 import { Tagged } from "./Mapping.ts"
 
 const LONGEST_TEXT = 100
@@ -28,26 +25,26 @@ export const UNITS: ReadonlyArray<readonly [pattern: string, millis: number]> = 
 export const YES = ["true", "yes", "on"]
 export const NO = ["false", "no", "off"]
 
-/** The value of the option that `ast` describes, or why `written` is not one. */
-export const readValue = (ast: SchemaAST.AST, written: unknown): Result.Result<unknown, string> => {
-  const leaf = leafOf(ast)
-  if (leaf?.kind === "code" && fieldsOf(ast).size === 0) return Result.fail("this option can be set only in code")
+/** The value of the option that `schema` describes, or why `written` is not one. */
+export const readValue = (schema: Option<unknown>, written: unknown): Result.Result<unknown, string> => {
+  const { leaf } = schema
+  if (leaf?.kind === "code" && fieldsOf(schema).size === 0) return Result.fail("this option can be set only in code")
   // Aliases can make a small file's collection endless to print.
   if (typeof written === "object" && written !== null) {
     const kind = Array.isArray(written) ? "a list" : "a mapping"
     const got = written instanceof Tagged ? `a value with the tag ${show(written.tag)}` : kind
-    return Result.fail(`expected ${expectation(ast)}, got ${got}`)
+    return Result.fail(`expected ${expectation(schema)}, got ${got}`)
   }
   const text = String(written).trim().toLowerCase()
-  if (leaf === undefined || text.length > LONGEST_TEXT) return Result.fail(mismatch(ast, written))
+  if (leaf === undefined || text.length > LONGEST_TEXT) return Result.fail(mismatch(schema, written))
   const number = typeof written === "number" ? written : numberOf(text)
   if (leaf.kind === "duration" && Number.isFinite(number) && number > 0) {
     return Result.fail(`${text} needs a unit: write ${text}ms or ${text}s`)
   }
   const value = valueOf(leaf, text, number)
-  return Schema.is(Schema.make<Schema.Codec<unknown>>(firstChoice(ast)))(value)
+  return value !== undefined && accepts(schema)(value)
     ? Result.succeed(value)
-    : Result.fail(mismatch(ast, Number.isNaN(number) ? written : number))
+    : Result.fail(mismatch(schema, Number.isNaN(number) ? written : number))
 }
 
 const valueOf = (leaf: Leaf, text: string, number: number): unknown => {
@@ -77,7 +74,7 @@ const flagOf = (text: string): boolean | undefined =>
 
 const durationOf = (text: string): Duration.Duration | undefined => {
   if (text === "infinity") return Duration.infinity
-  if (text.startsWith("p")) return Option.getOrUndefined(Duration.fromIso(text.toUpperCase()))
+  if (text.startsWith("p")) return getOrUndefined(Duration.fromIso(text.toUpperCase()))
   const parts = [...text.matchAll(new RegExp(String.raw`(${NUMBER})\s*(\p{L}+)\s*`, "guy"))]
   if (parts.length === 0 || parts.map(([part]) => part).join("") !== text) return undefined
   const millis = parts.reduce((sum, [, amount, unit]) => sum + numberOf(amount!) * millisIn(unit!), 0)

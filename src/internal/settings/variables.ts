@@ -1,14 +1,13 @@
 /** The names of environment variables, and which policy each belongs to. */
-import type * as SchemaAST from "effect/SchemaAST"
 import type { Options } from "../../Options.ts"
 import { settableIn } from "../config/sections.ts"
 import { OptionsSchema } from "../config/Config.ts"
-import { fieldsOf, leafOf } from "../options/shape.ts"
+import { fieldsOf, type Option } from "../options/Option.ts"
 import type { Declaration } from "./reading.ts"
 
 interface Setting {
   readonly path: ReadonlyArray<string>
-  readonly ast: SchemaAST.AST
+  readonly schema: Option<unknown>
 }
 
 /** The services with one name, which share its variables. */
@@ -38,14 +37,14 @@ export const variableName = (...words: ReadonlyArray<string>): string =>
 
 const prefixOf = (policy: string): string => variableName(ROOT, policy, "")
 
-const settingsUnder = (ast: SchemaAST.AST, path: ReadonlyArray<string>): ReadonlyArray<Setting> => [
-  ...((leafOf(ast)?.kind ?? "code") === "code" ? [] : [{ path, ast }]),
-  ...[...fieldsOf(ast)].flatMap(([key, field]) => settingsUnder(field, [...path, key]))
+const settingsUnder = (schema: Option<unknown>, path: ReadonlyArray<string>): ReadonlyArray<Setting> => [
+  ...((schema.leaf?.kind ?? "code") === "code" ? [] : [{ path, schema }]),
+  ...[...fieldsOf(schema)].flatMap(([key, field]) => settingsUnder(field, [...path, key]))
 ]
 
 /** Every option that takes a single value, by the end of its variable's name. */
 export const SETTINGS: ReadonlyMap<string, Setting> = new Map(
-  settingsUnder(OptionsSchema.ast, []).map((setting) => [variableName(...setting.path), setting])
+  settingsUnder(OptionsSchema, []).map((setting) => [variableName(...setting.path), setting])
 )
 
 /** Far more than a program spells out, so that one which declares a class for each tenant does not leak. */

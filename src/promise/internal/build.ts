@@ -6,11 +6,10 @@ import * as Layer from "effect/Layer"
 import * as PrometheusMetrics from "effect/observability/PrometheusMetrics"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
-import * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import { InvalidOptions } from "../../Errors.ts"
 import * as Health from "../../Health.ts"
-import { callback, decodeOrThrow, isPolicyService, leaf, show } from "../../internal/kit.ts"
+import { callback, decodeOrThrow, isPolicyService, leaf, optional, show, Struct } from "../../internal/kit.ts"
 import * as Policy from "../../Policy.ts"
 import * as Settings from "../../Settings.ts"
 import type { Any, Double, Entry, HealthOptions, Options, Resilience } from "../Resilience.ts"
@@ -45,10 +44,10 @@ export const named = <A>(all: Readonly<Record<string, A>>, name: unknown, owner:
 }
 
 /** The insides of each are checked by the module that it is for. */
-const group = Schema.optional(leaf({ kind: "code" }, "an object", Predicate.isObject))
+const group = optional(leaf({ kind: "code" }, "an object", Predicate.isObject))
 
-const OptionsSchema = Schema.Struct({
-  settings: Schema.optional(
+const OptionsSchema = Struct({
+  settings: optional(
     leaf(
       { kind: "code" },
       'an object with a file, or "environment"',
@@ -58,8 +57,8 @@ const OptionsSchema = Schema.Struct({
   health: group,
   fleet: group,
   doubles: group,
-  log: Schema.optional(callback()),
-  provide: Schema.optional(leaf({ kind: "code" }, "a layer", Layer.isLayer))
+  log: optional(callback()),
+  provide: optional(leaf({ kind: "code" }, "a layer", Layer.isLayer))
 })
 
 export const build = Effect.fnUntraced(function* (entries: Readonly<Record<string, Entry>>, options: Options) {

@@ -1,13 +1,15 @@
 import * as Layer from "effect/Layer"
-import { is, makeFilter, optional, Struct } from "effect/Schema"
 import {
+  accepts,
   decodeOrThrow,
   duration,
   FinitePositiveDuration,
   integer,
   leaf,
+  optional,
   Percent,
   SourceSchema,
+  Struct,
   withDefault
 } from "../../internal/kit.ts"
 
@@ -32,31 +34,31 @@ const HANDOVER = 4
 /** However long the interval. */
 const LONGEST_WAIT = 1000
 
-const FleetSchema = Struct({
-  policies: leaf(
-    { kind: "code" },
-    "a list of one or more policies",
-    (input) => Array.isArray(input) && input.length > 0 && input.every(is(SourceSchema))
-  ),
-  redis: leaf({ kind: "code" }, "a Layer that provides Redis", Layer.isLayer),
-  prefix: leaf<string>(
-    { kind: "code" },
-    `1 to 100 letters, digits or any of _ . : - that name this service and environment, such as "shop:production" (a fleet that began on 0.1.0 with no prefix has "resilience")`,
-    (input) => typeof input === "string" && /^[\w.:-]{1,100}$/.test(input)
-  ),
-  interval: withDefault(
-    duration("a duration from 10 ms to 1 minute", (millis) => millis >= 10 && millis <= 60_000),
-    "250 millis"
-  ),
-  lease: optional(FinitePositiveDuration),
-  quorumPercent: withDefault(Percent, 50),
-  expectedInstances: integer(1)
-}).check(
-  makeFilter(({ interval, lease }) =>
+const FleetSchema = Struct(
+  {
+    policies: leaf(
+      { kind: "code" },
+      "a list of one or more policies",
+      (input) => Array.isArray(input) && input.length > 0 && input.every(accepts(SourceSchema))
+    ),
+    redis: leaf({ kind: "code" }, "a Layer that provides Redis", Layer.isLayer),
+    prefix: leaf<string>(
+      { kind: "code" },
+      `1 to 100 letters, digits or any of _ . : - that name this service and environment, such as "shop:production" (a fleet that began on 0.1.0 with no prefix has "resilience")`,
+      (input) => typeof input === "string" && /^[\w.:-]{1,100}$/.test(input)
+    ),
+    interval: withDefault(
+      duration("a duration from 10 ms to 1 minute", (millis) => millis >= 10 && millis <= 60_000),
+      "250 millis"
+    ),
+    lease: optional(FinitePositiveDuration),
+    quorumPercent: withDefault(Percent, 50),
+    expectedInstances: integer(1)
+  },
+  ({ interval, lease }) =>
     lease !== undefined && (lease < 10 * interval || lease > 3_600_000)
-      ? { path: ["lease"], issue: "from ten times the interval to 1 hour" }
+      ? { option: "lease", expected: "from ten times the interval to 1 hour" }
       : undefined
-  )
 )
 
 export const settingsOf = (options: unknown): Settings => {

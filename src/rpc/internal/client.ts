@@ -4,7 +4,6 @@ import * as Headers from "effect/http/Headers"
 import type * as Rpc from "effect/rpc/Rpc"
 import type { RpcGroup } from "effect/rpc/RpcGroup"
 import { isStreamSchema } from "effect/rpc/RpcSchema"
-import { optional, Record, String, Struct } from "effect/Schema"
 import * as Stream from "effect/Stream"
 import {
   type BalancedRunner,
@@ -17,11 +16,14 @@ import {
   integer,
   isServerRefusal,
   judged,
+  optional,
   PositiveDuration,
   recognize,
+  recordOf,
   resolve,
   type RunOptions,
   stateOf,
+  Struct,
   timeToTell,
   untypedBalancer,
   withOneEndpoint
@@ -55,8 +57,8 @@ export const IsIdempotent = Context.Reference<boolean>("effect-resilience/Resili
 const OptionsSchema = Struct({
   key: optional(callback<(request: Request) => string>()),
   calls: optional(
-    Record(
-      String,
+    recordOf(
+      "call options by procedure",
       Struct({
         classify: optional(callback<Classify>()),
         expected: optional(ErrorTags),

@@ -4,7 +4,6 @@ import * as Effect from "effect/Effect"
 import type { Headers } from "effect/http/Headers"
 import type { RpcMiddleware } from "effect/rpc/RpcMiddleware"
 import { isStreamSchema } from "effect/rpc/RpcSchema"
-import { optional, Struct } from "effect/Schema"
 import { isObject } from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import * as Deadline from "../../Deadline.ts"
@@ -14,20 +13,22 @@ import { keyOf } from "../../http/internal/server/quota.ts"
 import { countingDoor } from "../../http/internal/server/shed.ts"
 import {
   callback,
+  CurrentGivingUpListener,
   CurrentRank,
   decodeOrThrow,
   type Door,
   Flag,
-  CurrentGivingUpListener,
   isServerRefusal,
   isServerUnavailable,
   judged,
+  optional,
   PositiveDuration,
   resolve,
   type Runner,
   type RunOptions,
   SourceSchema,
   stateOf,
+  Struct,
   tenantIn,
   withDefault
 } from "../../internal/kit.ts"

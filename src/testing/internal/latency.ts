@@ -1,12 +1,14 @@
 /** A `Latency` option, and the distribution that it decodes to. */
-import { makeFilter, optional, Struct, Union } from "effect/Schema"
 import {
   accepts,
   converted,
+  either,
   FiniteDuration,
   FinitePositiveDuration,
   millisOf,
-  type Option
+  type Option,
+  optional,
+  Struct
 } from "../../internal/kit.ts"
 import type { Uniform } from "./random.ts"
 import { anything } from "./schema.ts"
@@ -44,24 +46,25 @@ const Samples = anything<ReadonlyArray<unknown>>(
   (input) => Array.isArray(input) && input.length > 0 && input.every(isPause)
 )
 
-const Shape = Struct({
-  p50: optional(FinitePositiveDuration),
-  p99: optional(FinitePositiveDuration),
-  mean: optional(FinitePositiveDuration),
-  samples: optional(Samples)
-}).check(
-  makeFilter((latency) => {
+const Shape = Struct(
+  {
+    p50: optional(FinitePositiveDuration),
+    p99: optional(FinitePositiveDuration),
+    mean: optional(FinitePositiveDuration),
+    samples: optional(Samples)
+  },
+  (latency) => {
     if (!["p50,p99", "mean", "samples"].includes(Object.keys(latency).sort().join()))
       return "a duration, { p50, p99 }, { mean } or { samples }"
     if (Object.values(latency).includes(undefined)) return "a value for each key"
-    return latency.p50! > latency.p99! ? { path: ["p99"], issue: "at least p50" } : undefined
-  })
+    return latency.p50! > latency.p99! ? { option: "p99", expected: "at least p50" } : undefined
+  }
 )
 
-export const LatencySchema: Option<Distribution> = Union([
+export const LatencySchema: Option<Distribution> = either(
   converted(FiniteDuration, (millis) => oneOf([millis])),
   converted(Shape, ({ p50, p99, mean, samples }): Distribution => {
     if (samples !== undefined) return oneOf(samples.map(millisOf))
     return mean === undefined ? logNormal(p50!, p99!) : { mean, draw: (random) => mean * exponential(random) }
   })
-])
+)

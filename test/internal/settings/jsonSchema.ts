@@ -1,10 +1,9 @@
-// Builds settings.schema.json from the options' Schema. To write it: npx tsx test/internal/settings/writeSchema.ts
-import { type SchemaAST, String as Str } from "effect"
+// Builds settings.schema.json from the options' schema. To write it: npx tsx test/internal/settings/writeSchema.ts
+import { String as Str } from "effect"
 import { SECTIONS } from "../../../src/internal/config/sections.ts"
 import { expectation } from "../../../src/internal/options/problems.ts"
 import { OptionsSchema } from "../../../src/internal/config/Config.ts"
-import type { Leaf } from "../../../src/internal/options/schema.ts"
-import { fieldsOf, leafOf } from "../../../src/internal/options/shape.ts"
+import { fieldsOf, type Leaf, type Option } from "../../../src/internal/options/Option.ts"
 import { NO, NUMBER, UNITS, YES } from "../../../src/internal/settings/values.ts"
 
 /** JSON Schema's patterns have no flag for this. */
@@ -35,8 +34,8 @@ export const jsonSchema = () => {
   const definitions: Record<string, object> = { ...values }
 
   /** Editors offer the kebab-case keys, and accept every spelling. No key is required: the code has the rest. */
-  const groupFor = (ast: SchemaAST.AST, name: string) => {
-    const fields = [...fieldsOf(ast)].filter(([key, field]) => define(field, `${name}.${key}`, key))
+  const groupFor = (schema: Option<unknown>, name: string) => {
+    const fields = [...fieldsOf(schema)].filter(([key, field]) => define(field, `${name}.${key}`, key))
     const keyed = (spell: (key: string) => string) =>
       Object.fromEntries(fields.map(([key]) => [spell(Str.kebabCase(key)), ref(`${name}.${key}`)]))
     return {
@@ -48,16 +47,16 @@ export const jsonSchema = () => {
   }
 
   /** False for an option that only code can set. */
-  const define = (ast: SchemaAST.AST, name: string, key: string): boolean => {
-    const single = choicesFor(leafOf(ast))
-    const isGroup = fieldsOf(ast).size > 0
+  const define = (schema: Option<unknown>, name: string, key: string): boolean => {
+    const single = choicesFor(schema.leaf)
+    const isGroup = fieldsOf(schema).size > 0
     const mayBeEmpty = isGroup || SECTIONS.some((section) => section === key)
-    const anyOf = [...single, ...(isGroup ? [groupFor(ast, name)] : []), ...(mayBeEmpty ? [{ type: "null" }] : [])]
-    if (anyOf.length > 0) definitions[name] = { ...(single.length > 0 && { description: expectation(ast) }), anyOf }
+    const anyOf = [...single, ...(isGroup ? [groupFor(schema, name)] : []), ...(mayBeEmpty ? [{ type: "null" }] : [])]
+    if (anyOf.length > 0) definitions[name] = { ...(single.length > 0 && { description: expectation(schema) }), anyOf }
     return anyOf.length > 0
   }
 
-  define(OptionsSchema.ast, "policy", "")
+  define(OptionsSchema, "policy", "")
   return {
     $schema: "http://json-schema.org/draft-07/schema#",
     title: "effect-resilience settings",

@@ -6,7 +6,6 @@ import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
-import { optional, Struct } from "effect/Schema"
 import {
   callback,
   converted,
@@ -14,7 +13,9 @@ import {
   Flag,
   integer,
   leaf,
+  optional,
   PositiveDuration,
+  Struct,
   withDefault
 } from "../../../internal/kit.ts"
 import type { Classify } from "../../../Options.ts"

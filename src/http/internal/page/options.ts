@@ -1,15 +1,17 @@
 import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
-import * as Schema from "effect/Schema"
 import { InvalidOptions } from "../../../Errors.ts"
 import {
+  accepts,
   callback,
   converted,
   decodeOrThrow,
   duration,
   Flag,
   leaf,
+  optional,
   SourceSchema,
+  Struct,
   withDefault
 } from "../../../internal/kit.ts"
 import type { Authorize, Guard, Options } from "../../LivePage.ts"
@@ -32,10 +34,14 @@ const Token = converted(
 
 export const Text = leaf<string>({ kind: "code" }, "text", Predicate.isString)
 
-const PageSchema = Schema.Struct({
-  policies: Schema.Array(SourceSchema).annotate({ expected: "a list of policies or their service classes" }),
-  token: Schema.optional(Token),
-  authorize: Schema.optional(callback<Authorize>()),
+const PageSchema = Struct({
+  policies: leaf<ReadonlyArray<typeof SourceSchema.Type>>(
+    { kind: "code" },
+    "a list of policies or their service classes",
+    (input) => Array.isArray(input) && input.every(accepts(SourceSchema))
+  ),
+  token: optional(Token),
+  authorize: optional(callback<Authorize>()),
   path: withDefault(Path, "/resilience"),
   record: withDefault(Flag, false),
   title: withDefault(Text, "Resilience"),

@@ -2,9 +2,19 @@
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Schedule from "effect/Schedule"
-import { optional, Struct, Unknown } from "effect/Schema"
 import type { BulkheadFull, InvalidOptions } from "../../../Errors.ts"
-import { clusterWorker, type Core, decode, leaf, LONGEST_KEY, show, stateOf } from "../../../internal/kit.ts"
+import {
+  clusterWorker,
+  type Core,
+  decode,
+  leaf,
+  LONGEST_KEY,
+  optional,
+  show,
+  stateOf,
+  Struct,
+  Unknown
+} from "../../../internal/kit.ts"
 import type * as KeyedPolicy from "../../../KeyedPolicy.ts"
 import type * as Policy from "../../../Policy.ts"
 import { invalid, Text } from "./options.ts"

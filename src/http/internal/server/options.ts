@@ -3,17 +3,19 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { type RateLimiter, TypeId as LimiterTypeId } from "effect/persistence/RateLimiter"
 import * as Predicate from "effect/Predicate"
-import { optional, Struct, Union } from "effect/Schema"
 import { InvalidOptions } from "../../../Errors.ts"
 import {
   accepts,
   callback,
+  either,
   FinitePositiveDuration,
   Flag,
   integer,
   leaf,
+  optional,
   PositiveDuration,
   SourceSchema,
+  Struct,
   withDefault
 } from "../../../internal/kit.ts"
 import type { Level } from "../../../Priority.ts"
@@ -42,7 +44,7 @@ export const EntranceSchema = Struct({
   policy: optional(SourceSchema),
   priority: optional(callback<(request: unknown) => Level | undefined>()),
   tenant: optional(callback<Identify<unknown>>()),
-  quota: optional(Union([SourceSchema, SharedQuotaSchema])),
+  quota: optional(either(SourceSchema, SharedQuotaSchema)),
   readPriority: withDefault(Flag, false),
   maxDeadline: withDefault(PositiveDuration, "5 minutes"),
   readDeadline: withDefault(Flag, true),

@@ -1,7 +1,8 @@
 import * as Cause from "effect/Cause"
 import * as Exit from "effect/Exit"
-import { isTimeout, type Timeout } from "../../../Errors.ts"
+import type { Timeout } from "../../../Errors.ts"
 import { fieldOf, findCause } from "../findCause.ts"
+import { isTimeout } from "../guards.ts"
 
 export { fieldOf, findCause }
 

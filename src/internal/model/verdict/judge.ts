@@ -4,10 +4,10 @@ import * as Duration from "effect/Duration"
 import type * as Exit from "effect/Exit"
 import { format } from "effect/Formatter"
 import * as Predicate from "effect/Predicate"
-import { isRefusal, isTimeout } from "../../../Errors.ts"
 import type { Classify, Verdict } from "../../../Options.ts"
 import { millisOf } from "../duration.ts"
 import type { Ending } from "../Ending.ts"
+import { isRefusal, isTimeout } from "../guards.ts"
 import { failureOf, fieldOf, timeoutIn } from "./causes.ts"
 import {
   CANCELLED,

@@ -1,6 +1,6 @@
 /** What an attempt's result says about the provider's quota. */
 import * as Predicate from "effect/Predicate"
-import { isRefusal } from "../../../Errors.ts"
+import { isRefusal } from "../guards.ts"
 import type { QuotaNews } from "../QuotaNews.ts"
 import { fieldOf, findCause } from "./causes.ts"
 import type { Facts } from "./Facts.ts"

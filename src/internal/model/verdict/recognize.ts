@@ -1,7 +1,7 @@
 /** What an error or a response means, with no help from the user. */
 import type { HttpClientError } from "effect/http/HttpClientError"
-import { isRefusal } from "../../../Errors.ts"
 import type { Ending } from "../Ending.ts"
+import { isRefusal } from "../guards.ts"
 import { findCause } from "./causes.ts"
 import type { Facts } from "./Facts.ts"
 import { factsOf } from "./factsOf.ts"

@@ -1,5 +1,5 @@
-import { Struct } from "effect/Schema"
-import { AnyDuration, Flag, integer, withDefault } from "../../options/schema.ts"
+import { Struct, withDefault } from "../../options/Option.ts"
+import { AnyDuration, Flag, integer } from "../../options/schema.ts"
 
 export const BulkheadOptions = Struct({
   maxConcurrent: integer(1),

@@ -1,15 +1,12 @@
-import { makeFilter, optional, Struct, Union } from "effect/Schema"
+import { converted, either, type Option, optional, Struct, withDefault } from "../../options/Option.ts"
 import type { BreakerConfig } from "./machines/Breaker.ts"
 import {
   baseWithinMax,
-  converted,
   FinitePositiveDuration,
   Flag,
   integer,
-  type Option,
   Percent,
-  PositiveDuration,
-  withDefault
+  PositiveDuration
 } from "../../options/schema.ts"
 
 const WITH_WINDOW = { failurePercent: 50, openMax: 15_000, trialCalls: 5, trialTimeout: 10_000 }
@@ -23,14 +20,15 @@ const FORCED_WAIT = 15_000
 /** What snapshots and gauges show of a breaker that has no `window`. */
 const SHOWN_CALLS = 50
 
-const Window = Struct({ calls: optional(integer(1)), time: optional(FinitePositiveDuration) }).check(
-  makeFilter(({ calls, time }) => (calls === undefined) !== (time === undefined) || "either calls or time")
+const Window = Struct(
+  { calls: optional(integer(1)), time: optional(FinitePositiveDuration) },
+  ({ calls, time }) => (calls === undefined) !== (time === undefined) || "either calls or time"
 )
 
-const OpenFor = Union([
+const OpenFor = either(
   converted(FinitePositiveDuration, (fixed) => ({ base: fixed, max: fixed })),
-  Struct({ base: optional(FinitePositiveDuration), max: optional(FinitePositiveDuration) }).check(baseWithinMax)
-])
+  Struct({ base: optional(FinitePositiveDuration), max: optional(FinitePositiveDuration) }, baseWithinMax)
+)
 
 export const BreakerOptions: Option<BreakerConfig> = converted(
   Struct({

@@ -1,11 +1,12 @@
 /** What an operator can tell a circuit. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { optional, Struct } from "effect/Schema"
-import { InvalidOptions } from "../../../Errors.ts"
+import type { InvalidOptions } from "../../../Errors.ts"
 import type { Order } from "../../../Policy.ts"
+import { invalidOptions } from "../../model/errors.ts"
+import { leaf, optional, Struct } from "../../options/Option.ts"
 import { decode } from "../../options/problems.ts"
-import { leaf, PositiveDuration } from "../../options/schema.ts"
+import { PositiveDuration } from "../../options/schema.ts"
 
 /** A reason is logged, kept in snapshots and sent to every instance of a fleet. */
 const LONGEST_REASON = 200
@@ -39,7 +40,5 @@ const OrderSchema = Struct({
 /** Checks an order as the user wrote it. `for` becomes milliseconds. */
 export const checkOrder = (policy: string, order: Order): Effect.Effect<typeof OrderSchema.Type, InvalidOptions> =>
   Effect.suspend(() =>
-    Effect.fromResult(
-      Result.mapError(decode(OrderSchema, order), (problems) => new InvalidOptions({ policy, problems }))
-    )
+    Effect.fromResult(Result.mapError(decode(OrderSchema, order), (problems) => invalidOptions(policy, problems)))
   )

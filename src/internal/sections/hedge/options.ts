@@ -1,8 +1,8 @@
-import { Struct, Union } from "effect/Schema"
-import { FiniteDuration, integer, Percent, withDefault } from "../../options/schema.ts"
+import { either, Struct, withDefault } from "../../options/Option.ts"
+import { FiniteDuration, integer, Percent } from "../../options/schema.ts"
 
 export const HedgeOptions = Struct({
-  after: Union([FiniteDuration, Struct({ percentile: Percent })]),
+  after: either(FiniteDuration, Struct({ percentile: Percent })),
   maxHedges: withDefault(integer(1, 10), 1)
 })
 

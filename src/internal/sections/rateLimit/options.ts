@@ -1,5 +1,5 @@
-import { optional, Struct } from "effect/Schema"
-import { FiniteDuration, FinitePositiveDuration, integer, withDefault } from "../../options/schema.ts"
+import { optional, Struct, withDefault } from "../../options/Option.ts"
+import { FiniteDuration, FinitePositiveDuration, integer } from "../../options/schema.ts"
 
 export const RateOptions = Struct({
   limit: integer(1, 1_000_000_000),

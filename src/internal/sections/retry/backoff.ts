@@ -2,8 +2,8 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import * as Schedule from "effect/Schedule"
-import { optional, Struct, Union } from "effect/Schema"
-import { baseWithinMax, converted, FiniteDuration, leaf, number, Percent, withDefault } from "../../options/schema.ts"
+import { converted, either, leaf, optional, Struct, withDefault } from "../../options/Option.ts"
+import { baseWithinMax, FiniteDuration, number, Percent } from "../../options/schema.ts"
 
 const JITTERS = ["full", "equal", "decorrelated", "none"] as const
 const Jitter = leaf<(typeof JITTERS)[number]>(
@@ -14,12 +14,15 @@ const Jitter = leaf<(typeof JITTERS)[number]>(
 
 // `base` and `max` get their defaults after the check, so that a `max` alone may be below the default `base`.
 export const GrowthSchema = converted(
-  Struct({
-    base: optional(FiniteDuration),
-    factor: withDefault(number(1, 1000), 2),
-    max: optional(FiniteDuration),
-    jitter: withDefault(Union([Jitter, Struct({ percent: Percent })]), "full")
-  }).check(baseWithinMax),
+  Struct(
+    {
+      base: optional(FiniteDuration),
+      factor: withDefault(number(1, 1000), 2),
+      max: optional(FiniteDuration),
+      jitter: withDefault(either(Jitter, Struct({ percent: Percent })), "full")
+    },
+    baseWithinMax
+  ),
   ({ base = 100, max = Math.max(base, 10_000), ...rest }) => ({ ...rest, base: Math.min(base, max), max })
 )
 

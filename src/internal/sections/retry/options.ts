@@ -1,16 +1,6 @@
 import * as Schedule from "effect/Schedule"
-import { optional, Struct, Union } from "effect/Schema"
-import {
-  AnyDuration,
-  callback,
-  converted,
-  Flag,
-  integer,
-  leaf,
-  number,
-  Percent,
-  withDefault
-} from "../../options/schema.ts"
+import { converted, either, leaf, optional, Struct, withDefault } from "../../options/Option.ts"
+import { AnyDuration, callback, Flag, integer, number, Percent } from "../../options/schema.ts"
 import { BackoffSchema } from "./backoff.ts"
 
 export const BudgetSchema = Struct({
@@ -39,11 +29,11 @@ export const RetryOptions = converted(
   Struct({
     maxAttempts: withDefault(integer(1), 3),
     maxAttemptsAtConflict: optional(integer(1)),
-    backoff: withDefault(Union([OwnSchedule, BackoffSchema]), {}),
+    backoff: withDefault(either(OwnSchedule, BackoffSchema), {}),
     when: optional(callback<(failure: unknown) => boolean>()),
     maxRetryAfter: withDefault(AnyDuration, DEFAULT_MAX_RETRY_AFTER),
     maxRetryAfterIfWaiting: optional(AnyDuration),
-    budget: withDefault(Union([NoBudget, BudgetSchema]), {})
+    budget: withDefault(either(NoBudget, BudgetSchema), {})
   }),
   ({ maxAttemptsAtConflict, maxRetryAfterIfWaiting, ...rest }) => ({
     ...rest,

@@ -3,7 +3,6 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import { optional, Struct } from "effect/Schema"
 import { pick } from "effect/Struct"
 import { availableParallelism } from "node:os"
 import { InvalidOptions } from "../../../Errors.ts"
@@ -18,10 +17,12 @@ import {
   leaf,
   millisOf,
   type Option,
+  optional,
   OptionsSchema,
   PositiveDuration,
   type Problem,
   problemsOf,
+  Struct,
   timeoutGroup,
   withDefault
 } from "../../../internal/kit.ts"
@@ -62,7 +63,7 @@ const TaskSchema = Struct({
   context: optional(
     code(
       "a list of { key, schema }",
-      Schema.is(Schema.Array(Struct({ key: code("a key", Context.isKey), schema: Codec })))
+      (input) => Array.isArray(input) && input.every((each) => Context.isKey(each?.key) && Schema.isSchema(each.schema))
     )
   )
 })

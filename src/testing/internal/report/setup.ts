@@ -1,8 +1,6 @@
 /** Options and scenarios as lines of text, whole and with their units, so that a report can say what it shows. */
 import * as Predicate from "effect/Predicate"
-import * as Schema from "effect/Schema"
-import type { AST } from "effect/SchemaAST"
-import { fieldsOf, isGroup, leafOf, millisOf, OptionsSchema, show } from "../../../internal/kit.ts"
+import { fieldsOf, isGroup, millisOf, type Option, OptionsSchema, show, Unknown } from "../../../internal/kit.ts"
 import type { Fact } from "../../Report.ts"
 import type { Graph } from "../simulation/graph/graph.ts"
 import { itemsOf, ScenarioSchema } from "../simulation/options.ts"
@@ -29,10 +27,10 @@ const samples = (values: ReadonlyArray<unknown>): string => {
 }
 
 /** The option's schema gives a bare number its unit. */
-const describe = (name: string, value: unknown, parent: AST, isNested = false): string => {
-  const own = fieldsOf(parent).get(name) ?? Schema.Unknown.ast
-  const ast = itemsOf(own)?.ast ?? own
-  const kind = leafOf(ast)?.kind
+const describe = (name: string, value: unknown, parent: Option<unknown>, isNested = false): string => {
+  const own = fieldsOf(parent).get(name) ?? Unknown
+  const schema = itemsOf(own) ?? own
+  const kind = schema.leaf?.kind
   if (kind === "duration" && !Number.isNaN(millisOf(value))) return duration(millisOf(value))
   if (Predicate.isNumber(value)) return `${value}${kind === "percent" ? "%" : name === "rate" ? " a second" : ""}`
   if (Predicate.isFunction(value)) return "a function"
@@ -45,13 +43,13 @@ const describe = (name: string, value: unknown, parent: AST, isNested = false): 
       .join(", ")}]`
   }
   if (!isGroup(value)) return Predicate.isString(value) ? value : show(value)
-  const items = written(value).map(([field, inner]) => `${field}: ${describe(field, inner, ast, true)}`)
+  const items = written(value).map(([field, inner]) => `${field}: ${describe(field, inner, schema, true)}`)
   if (items.length === 0) return "defaults"
   return isNested ? `{ ${items.join(", ")} }` : items.join(", ")
 }
 
 const sectionsOf = ({ options }: Pick<NamedOptions, "options">): ReadonlyArray<Fact> =>
-  written(options).map(([label, value]) => ({ label, text: describe(label, value, OptionsSchema.ast) }))
+  written(options).map(([label, value]) => ({ label, text: describe(label, value, OptionsSchema) }))
 
 /** A line for each section. A policy's name goes first, unless it is the only one and has none. */
 export const describeOptions = (policies: ReadonlyArray<NamedOptions>): ReadonlyArray<Fact> =>
@@ -79,5 +77,5 @@ export const describeGraph = (graph: Graph): ReadonlyArray<Fact> =>
 /** A line for each option, and for each item of a list. */
 export const describeScenario = (scenario: object): ReadonlyArray<Fact> =>
   written({ ...scenario, name: undefined }).flatMap(([label, value]) =>
-    [value].flat(2).map((item) => ({ label, text: describe(label, item, ScenarioSchema.ast) }))
+    [value].flat(2).map((item) => ({ label, text: describe(label, item, ScenarioSchema) }))
   )

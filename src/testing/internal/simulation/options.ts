@@ -1,20 +1,22 @@
 /** A scenario's options, and what they decode to: times in milliseconds, and latencies as distributions. */
 import * as Predicate from "effect/Predicate"
-import { makeFilter, optional, Struct, Union, Unknown } from "effect/Schema"
-import type { AST } from "effect/SchemaAST"
 import {
   accepts,
+  either,
+  type Fault,
   FiniteDuration,
   FinitePositiveDuration,
   Flag,
   integer,
   isPolicyService,
   leaf,
-  leafOf,
   number,
   type Option,
+  optional,
   Percent,
   PositiveDuration,
+  Struct,
+  Unknown,
   withDefault
 } from "../../../internal/kit.ts"
 import type { PolicyInput, Scenario } from "../../Scenario.ts"
@@ -25,19 +27,24 @@ import { anything, Name, Seed } from "../schema.ts"
 const word = <const Word extends string>(...words: ReadonlyArray<Word>): Option<Word> =>
   leaf({ kind: "word", words }, `one of "${words.join('", "')}"`, (input) => words.includes(input as Word))
 
-/** `decode` cannot say which item is wrong, so it checks only the length, and `validate.ts` decodes the items. */
-const listOf = <T>(items: Option<T>, noun: string, most: number, least = 0): Option<ReadonlyArray<T>> => {
-  const list = { kind: "code", items } as const
-  return leaf(
-    list,
+type List<T> = Option<ReadonlyArray<T>> & { readonly items?: Option<T> }
+
+const listOf = <T>(items: Option<T>, noun: string, most: number, least = 0): List<T> => {
+  const list = anything<ReadonlyArray<T>>(
     `a list of ${least === 0 ? "at most" : `${least} to`} ${most} ${noun}`,
     (input) => Array.isArray(input) && input.length >= least && Math.max(input.length, input.flat().length) <= most
   )
+  const read: List<T>["read"] = (input, path, problems) => {
+    if (!accepts(list)(input)) return list.read(input, path, problems)
+    // An incident is a list of phases.
+    const all = (input as ReadonlyArray<unknown>).flat(noun === "phases" ? 1 : 0)
+    return all.map((item, index) => items.read(item, [...path, String(index)], problems))
+  }
+  return { ...list, items, read }
 }
 
 /** The schema of each item, if the option is a list. */
-export const itemsOf = (ast: AST): Option<unknown> | undefined =>
-  (leafOf(ast) as { readonly items?: Option<unknown> } | undefined)?.items
+export const itemsOf = (schema: Option<unknown>): Option<unknown> | undefined => (schema as List<unknown>).items
 
 const isPercent = accepts(Percent)
 const Share = leaf<number>(
@@ -50,14 +57,14 @@ const Weight = optional(number(0, 1_000_000))
 const Status = optional(integer(400, 599))
 const Cost = optional(integer(0, 1_000_000_000_000))
 const Tenants = optional(
-  Union([
+  either(
     Name,
     Struct({
       name: Name,
       weight: withDefault(number(0.001, 1000), 1),
       count: withDefault(integer(1, limits.MOST_CALLS), 1)
     })
-  ])
+  )
 )
 
 /** These have no defaults here, since a phase changes only what it names. */
@@ -84,25 +91,39 @@ const behaviour = {
   state: optional(word("up", "hung", "down"))
 }
 
-const PhaseSchema = Struct({
-  ...behaviour,
-  latency: optional(LatencySchema),
-  name: optional(Name),
-  from: FiniteDuration,
-  until: withDefault(PositiveDuration, Infinity),
-  rate: optional(Union([Rate, Struct({ times: number(0, 1_000_000) })])),
-  ramp: optional(Flag)
-}).check(
-  makeFilter(({ from, until, ramp, rate }) => {
-    if (until <= from) return { path: ["until"], issue: 'a time after "from"' }
-    return ramp === true && rate === undefined ? { path: ["rate"], issue: "a rate to ramp to" } : undefined
-  })
+const checkPhase = ({
+  from,
+  ramp,
+  rate,
+  until
+}: {
+  from: number
+  until: number
+  ramp?: unknown
+  rate?: unknown
+}): Fault => {
+  if (until <= from) return { option: "until", expected: 'a time after "from"' }
+  return ramp === true && rate === undefined ? { option: "rate", expected: "a rate to ramp to" } : undefined
+}
+
+const PhaseSchema = Struct(
+  {
+    ...behaviour,
+    latency: optional(LatencySchema),
+    name: optional(Name),
+    from: FiniteDuration,
+    until: withDefault(PositiveDuration, Infinity),
+    rate: optional(either(Rate, Struct({ times: number(0, 1_000_000) }))),
+    ramp: optional(Flag)
+  },
+  checkPhase
 )
 
-const OwnPhaseSchema = PhaseSchema.check(
-  makeFilter(
-    ({ rate }) => rate === undefined || { path: ["rate"], issue: "none, since a rate belongs in the scenario's phases" }
-  )
+const OwnPhaseSchema = Struct(
+  PhaseSchema.fields,
+  (phase) =>
+    checkPhase(phase) ??
+    (phase.rate === undefined || { option: "rate", expected: "none, since a rate belongs in the scenario's phases" })
 )
 const OwnPhases = withDefault(listOf(OwnPhaseSchema, "phases", limits.MOST_PHASES), [])
 
@@ -115,29 +136,30 @@ const ReplicaSchema = Struct({
   weight: optional(number(0.001, 1_000_000))
 })
 
-const KindSchema = Struct({
-  name: Name,
-  rate: optional(Rate),
-  batch: withDefault(integer(1, limits.MOST_CALLERS), 1),
-  callers: optional(Struct({ count: integer(1, limits.MOST_CALLERS), pause: FinitePositiveDuration })),
-  from: withDefault(FiniteDuration, 0),
-  until: withDefault(PositiveDuration, Infinity),
-  latency: optional(LatencySchema),
-  errorPercent: optional(Share),
-  bad: optional(Struct({ percent: Share, inARow: withDefault(integer(1), 1) })),
-  errorStatus: Status,
-  streamFor: optional(FinitePositiveDuration),
-  priority: optional(word("low", "normal", "high", "critical")),
-  idempotent: optional(Flag),
-  wait: optional(Flag),
-  cost: Cost,
-  tenant: Tenants
-}).check(
-  makeFilter(({ batch, callers, from, rate, until }) => {
-    if (until <= from) return { path: ["until"], issue: 'a time after "from"' }
-    if (callers !== undefined && batch > 1) return { path: ["batch"], issue: 'no batch, since "callers" take turns' }
+const KindSchema = Struct(
+  {
+    name: Name,
+    rate: optional(Rate),
+    batch: withDefault(integer(1, limits.MOST_CALLERS), 1),
+    callers: optional(Struct({ count: integer(1, limits.MOST_CALLERS), pause: FinitePositiveDuration })),
+    from: withDefault(FiniteDuration, 0),
+    until: withDefault(PositiveDuration, Infinity),
+    latency: optional(LatencySchema),
+    errorPercent: optional(Share),
+    bad: optional(Struct({ percent: Share, inARow: withDefault(integer(1), 1) })),
+    errorStatus: Status,
+    streamFor: optional(FinitePositiveDuration),
+    priority: optional(word("low", "normal", "high", "critical")),
+    idempotent: optional(Flag),
+    wait: optional(Flag),
+    cost: Cost,
+    tenant: Tenants
+  },
+  ({ batch, callers, from, rate, until }) => {
+    if (until <= from) return { option: "until", expected: 'a time after "from"' }
+    if (callers !== undefined && batch > 1) return { option: "batch", expected: 'no batch, since "callers" take turns' }
     return (rate === undefined) !== (callers === undefined) || "either rate or callers"
-  })
+  }
 )
 
 const isPolicy = (input: unknown): boolean => Predicate.isObject(input) || isPolicyService(input)
@@ -179,8 +201,9 @@ export const ScenarioSchema = Struct({
     arrivals: withDefault(word("poisson", "steady"), "poisson"),
     instances: withDefault(integer(1, limits.MOST_INSTANCES), 1),
     priorities: withDefault(
-      Struct({ low: Weight, normal: Weight, high: Weight, critical: Weight }).check(
-        makeFilter((weights) => Object.values(weights).some(Boolean) || "a weight above zero")
+      Struct(
+        { low: Weight, normal: Weight, high: Weight, critical: Weight },
+        (weights) => Object.values(weights).some(Boolean) || "a weight above zero"
       ),
       { normal: 1 }
     ),

@@ -1,12 +1,10 @@
 import * as Effect from "effect/Effect"
-import * as Record from "effect/Record"
 import * as Result from "effect/Result"
-import type { AST } from "effect/SchemaAST"
-import { decode, fieldsOf, isGroup, type Option, type Problem } from "../../../internal/kit.ts"
+import { decode, type Problem } from "../../../internal/kit.ts"
 import { type Scenario, ScenarioError } from "../../Scenario.ts"
 import { LONGEST_RUN, MOST_CALLS, MOST_INTERVALS } from "../limits.ts"
 import { USUAL } from "../report/Journal.ts"
-import { itemsOf, type ScenarioConfig, ScenarioSchema, type ServiceConfig } from "./options.ts"
+import { type ScenarioConfig, ScenarioSchema, type ServiceConfig } from "./options.ts"
 import { callsIn, type Script, scriptOf } from "./script.ts"
 
 type Path = Problem["path"]
@@ -15,27 +13,6 @@ type Problems = Generator<Problem, void>
 export const invalid = (problems: ReadonlyArray<Problem>): Effect.Effect<never, ScenarioError> => {
   const lines = problems.map(({ path, message }) => `${path.join(".") || "scenario"}: ${message}`)
   return Effect.fail(new ScenarioError({ reason: "invalid", message: ["Invalid scenario:", ...lines].join("\n  ") }))
-}
-
-/** Decodes options and the items of their lists. The result is whole only if nothing was added to `problems`. */
-const decodeAll = <T>(schema: Option<T>, input: unknown, path: Path, problems: Array<Problem>): T => {
-  const withItems = (ast: AST, value: unknown, path: Path): unknown => {
-    const items = itemsOf(ast)
-    if (items && Array.isArray(value)) {
-      // An incident is a list of phases.
-      const all = path.at(-1) === "phases" ? value.flat() : value
-      return all.map((item, index) => decodeAll(items, item, [...path, String(index)], problems))
-    }
-    const fields = fieldsOf(ast)
-    if (fields.size === 0 || !isGroup(value)) return value
-    return Record.map(value, (own, name) =>
-      fields.has(name) ? withItems(fields.get(name)!, own, [...path, name]) : own
-    )
-  }
-  const decoded = decode(schema, input)
-  if (Result.isSuccess(decoded)) return withItems(schema.ast, decoded.success, path) as T
-  for (const problem of decoded.failure) problems.push({ ...problem, path: [...path, ...problem.path] })
-  return input as T
 }
 
 function* late(items: ReadonlyArray<{ readonly from: number }>, path: Path, duration: number): Problems {
@@ -93,11 +70,11 @@ function* conflictsIn(config: ScenarioConfig): Problems {
 
 /** The scenario's script, unless the scenario is not valid or is too large. Nothing is simulated to find out. */
 export const checkedScript = (scenario: Scenario): Effect.Effect<Script, ScenarioError> => {
-  const malformed: Array<Problem> = []
-  const config = decodeAll(ScenarioSchema, scenario, [], malformed)
-  const problems = malformed.length > 0 ? malformed : [...conflictsIn(config)]
+  const decoded = decode(ScenarioSchema, scenario)
+  if (Result.isFailure(decoded)) return invalid(decoded.failure)
+  const problems = [...conflictsIn(decoded.success)]
   if (problems.length > 0) return invalid(problems)
-  const script = scriptOf(config)
+  const script = scriptOf(decoded.success)
   const sizes = [
     ["hours", script.duration / 3_600_000, LONGEST_RUN / 3_600_000],
     ["calls", callsIn(script), MOST_CALLS],

@@ -4,7 +4,7 @@
  */
 import type { DecodeError } from "effect/http/HttpClientError"
 import * as Predicate from "effect/Predicate"
-import { isTimeout, isUnavailable } from "../../../../Errors.ts"
+import { isTimeout, isUnavailable } from "../../guards.ts"
 import type { Codes, Request, Shape, Test } from "../Facts.ts"
 import { isServerRefusal, isServerUnavailable } from "../rpc.ts"
 import { SQLSTATE } from "./data.ts"

@@ -1,7 +1,6 @@
 /** What any error may say: the codes of sockets, name look-ups and signals, as Node, Bun and `fetch` report them. */
-import { isSchema, resolveAnnotations } from "effect/Schema"
 import { fieldOf } from "../../findCause.ts"
-import type { Shape } from "../Facts.ts"
+import type { Shape, Test } from "../Facts.ts"
 
 /** A handshake that failed over a certificate. */
 const BAD_CERTIFICATE =
@@ -27,8 +26,10 @@ const noneConnected = (errors: ReadonlyArray<unknown>): boolean =>
   errors.length > 0 && errors.every((each) => fieldOf(each, "syscall") === "connect")
 
 /** `HttpApiClient` decodes a response to the error class that was declared for its status, such as `HttpApiError.NotFound`. */
-const declaredStatus = ({ constructor }: object): unknown =>
-  isSchema(constructor) ? resolveAnnotations(constructor)?.httpApiStatus : undefined
+const DECLARED: Shape = {
+  has: { constructor: { ast: { annotations: { httpApiStatus: true } } } } as Test,
+  at: { status: "constructor.ast.annotations.httpApiStatus" }
+}
 
 /** A web framework's error is an answer to send, not one that came, so it can only say that the request was at fault. */
 const REQUESTS_FAULT = /^4(?!08|29)\d\d$/
@@ -53,7 +54,7 @@ export const ANY_ERROR: ReadonlyArray<Shape> = [
   { has: { name: "TypeError", message: /^(fetch failed|terminated|Failed to fetch|Load failed)$/ }, means: "failed" },
   { has: { name: "TimeoutError" }, means: "timeout" },
   { has: { name: "AbortError" }, means: "aborted" },
-  { has: (error: object) => declaredStatus(error) !== undefined, at: { status: declaredStatus } },
+  DECLARED,
   { has: { message: true, statusCode: REQUESTS_FAULT }, at: { status: "statusCode" } },
   { has: { message: true, status: REQUESTS_FAULT }, at: { status: "status" } }
 ]

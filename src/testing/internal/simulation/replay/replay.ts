@@ -2,8 +2,15 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import { optional, Struct, Unknown } from "effect/Schema"
-import { decode, FiniteDuration, PositiveDuration, withDefault } from "../../../../internal/kit.ts"
+import {
+  decode,
+  FiniteDuration,
+  optional,
+  PositiveDuration,
+  Struct,
+  Unknown,
+  withDefault
+} from "../../../../internal/kit.ts"
 import * as Traffic from "../../../../Traffic.ts"
 import type { Report } from "../../../Report.ts"
 import { type Replay, type Scenario, ScenarioError } from "../../../Scenario.ts"
