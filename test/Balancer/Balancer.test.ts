@@ -323,7 +323,8 @@ describe("call options", () => {
       const work = () =>
         Effect.flatMap(Clock.currentTimeMillis, (now) => (now < 30_000 ? unreachable : Effect.succeed("ok")))
       const calls = yield* Effect.replicateEffect(start(balancer.protect(work, { ...idempotent, wait: true })), 4)
-      yield* advance(35_000)
+      // The last backoff can take 10 s.
+      yield* advance(45_000)
       expect(calls.map(status)).toEqual(["ok", "ok", "ok", "ok"])
     })
   )

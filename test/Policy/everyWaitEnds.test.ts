@@ -105,9 +105,9 @@ it.effect.each([10, 15_000, 29_000])("a lesser call that costs %i gets its turn 
 describe("while the circuit is open", () => {
   const options = { retry: {}, circuitBreaker: { window: { calls: 2 }, openFor: 1000, trialCalls: 1 } }
 
-  it.effect("a waiting call does not spend its attempts on the outage", () =>
+  it.effect.each([1, 5])("a waiting call does not spend its attempts on the outage, in rounds of %i", (trialCalls) =>
     Effect.gen(function* () {
-      const policy = yield* Policy.make("p", options)
+      const policy = yield* Policy.make("p", { ...options, circuitBreaker: { ...options.circuitBreaker, trialCalls } })
       const work = Effect.flatMap(Clock.currentTimeMillis, (now) =>
         now < 300_000
           ? Effect.fail(Object.assign(new Error("refused"), { code: "ECONNREFUSED", syscall: "connect" }))

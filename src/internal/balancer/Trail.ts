@@ -28,10 +28,6 @@ export class Trail implements Route {
     this.noReturnUntil = -Infinity
   }
 
-  isRefusing(now: number): boolean {
-    return this.latest?.isRefusing(now) === true
-  }
-
   mustSpare(endpoint: Endpoint): boolean {
     return this.isRelief && endpoint.isQueueing && endpoint.inFlight > 0
   }

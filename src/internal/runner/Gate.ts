@@ -25,6 +25,8 @@ export interface Applicant {
   readonly waits?: boolean
   /** Set for a waiting call that the holders of all the slots may be waiting for. It gets a slot beyond the limit. */
   overdraws?: boolean
+  /** Set for a waiting call whose result left a circuit open, or still on trial. */
+  wasTrial?: boolean
   /** A waiting call's retry, which has had its wait and goes before new calls. */
   readonly goesFirst?: boolean
   readonly isStream?: boolean
@@ -51,8 +53,6 @@ export interface Route {
    * `notBefore` is the earliest that the places already tried may be called again.
    */
   divert(now: number, notBefore: number, cost: number): boolean
-  /** Whether the place that was tried last is refusing calls. */
-  isRefusing(now: number): boolean
 }
 
 /** What became of an attempt that started. Times are in milliseconds. */

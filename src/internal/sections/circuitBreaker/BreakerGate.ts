@@ -97,6 +97,7 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket> {
       const result = failed ? failure : ending === "ignored" ? ending : "success"
       breaker.record(ticket, result, latency, now, tenantIn(applicant.callersContext).id)
     }
+    if (breaker.state !== "Closed" && applicant.waits && !breaker.config.observeOnly) applicant.wasTrial = true
     this.announce(applicant.span, now)
   }
 

@@ -10,6 +10,7 @@ import { isRefusal } from "../../model/guards.ts"
 import { tenantIn } from "../../model/tenant.ts"
 import type { Attempt } from "../../runner/Attempt.ts"
 import type { Call } from "../../runner/Call.ts"
+import type { Applicant } from "../../runner/Gate.ts"
 import type { Result, Series } from "../../runner/Plan.ts"
 import { type Budget, SPAN_SECONDS } from "./machines/Budget.ts"
 import type { RetryConfig } from "./options.ts"
@@ -111,7 +112,7 @@ export class Retries<A, E> implements Series<A, E> {
     const { backoff, maxAttempts, maxAttemptsAtConflict, when } = this.config
     this.failure = answer
     if (when !== undefined && !when(answer)) return NO_RETRY
-    this.wasTrial = call.waits && (call.place.route ?? call.plan.gate)?.isRefusing?.(call.host.timer.now()) === true
+    this.wasTrial = (latest as Applicant).wasTrial === true
     // A failure that the request may have caused still counts, or one bad message could stay for ever.
     if (!(this.wasTrial && latest.judgement.isDependencysFault)) this.rounds++
     if (this.rounds >= (judgement.lostRace ? maxAttemptsAtConflict : maxAttempts)) return this.skip("attempts")
