@@ -26,11 +26,6 @@ export class CircuitOpen extends Schema.TaggedError<CircuitOpen>("effect-resilie
     noteOrigin(this, options)
   }
 
-  /** @internal */
-  get [TypeId](): true {
-    return true
-  }
-
   override get message(): string {
     return messageOf(this)
   }
@@ -49,11 +44,6 @@ export class BulkheadFull extends Schema.TaggedError<BulkheadFull>("effect-resil
     noteOrigin(this, options)
   }
 
-  /** @internal */
-  get [TypeId](): true {
-    return true
-  }
-
   override get message(): string {
     return messageOf(this)
   }
@@ -70,11 +60,6 @@ export class RateLimited extends Schema.TaggedError<RateLimited>("effect-resilie
     noteOrigin(this, options)
   }
 
-  /** @internal */
-  get [TypeId](): true {
-    return true
-  }
-
   override get message(): string {
     return messageOf(this)
   }
@@ -86,11 +71,6 @@ export class Timeout extends Schema.TaggedError<Timeout>("effect-resilience/Time
   phase: Schema.Literals(["attempt", "deadline", "connect", "write", "read"]),
   limit: Schema.Duration
 }) {
-  /** @internal */
-  get [TypeId](): true {
-    return true
-  }
-
   override get message(): string {
     return messageOf(this)
   }
@@ -140,6 +120,10 @@ for (const refusal of [CircuitOpen, BulkheadFull, RateLimited] as ReadonlyArray<
       return Effect.map(base.makeEffect.apply(this, fields), asOwn)
     }
   })
+}
+
+for (const { prototype } of [CircuitOpen, BulkheadFull, RateLimited, Timeout]) {
+  Object.defineProperty(prototype, TypeId, { value: true })
 }
 
 adoptClasses({ BulkheadFull, CircuitOpen, InvalidOptions, RateLimited, Timeout })

@@ -1,4 +1,6 @@
 export * from "./Errors.ts"
+// Not by way of `Errors.ts`, which would bundle its classes with them.
+export { findRefusal, findUnavailable, isRefusal, isTimeout, isUnavailable } from "./internal/model/guards.ts"
 export * as Backoff from "./Backoff.ts"
 export * as Balancer from "./Balancer.ts"
 export * as Bulkhead from "./Bulkhead.ts"

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process"
 import { join } from "node:path"
 import { gzipSync } from "node:zlib"
 import { build, type BuildOptions } from "esbuild"
@@ -47,6 +48,37 @@ it("only a service bundles the reader of the environment", async () => {
     (await using("Policy", member)).files.filter((file) => /\/settings\/|ConfigProvider/.test(file))
   expect(await readers("Service")).toContain("dist/internal/settings/environment.js")
   expect(await readers("make")).toEqual([])
+})
+
+it.each([
+  ["Policy", "Service"],
+  ["KeyedPolicy", "Service"],
+  ["Balancer", "Service"],
+  ["Deadline", "within"],
+  ["Fallback", "whenDown"]
+])("%s.%s bundles nothing of Schema", async (module, member) => {
+  expect((await using(module, member)).files.filter((file) => /effect\/dist\/Schema/.test(file))).toEqual([])
+})
+
+it("errors read the same in a bundle with their classes and in one without", async () => {
+  const printed = async (imports: string, isInstance: string) => {
+    const program = `import * as Effect from "effect/Effect"
+      import { ${imports} } from "effect-resilience"
+      const late = Effect.flatMap(TimeLimiter.make("p", 1), (policy) => policy.protect(Effect.never))
+      for (const work of [late, Effect.catchDefect(TimeLimiter.make("p", 0), Effect.fail)]) {
+        const error = await Effect.runPromise(Effect.flip(Effect.scoped(work)))
+        const again = await Effect.runPromise(Effect.flip(Effect.gen(function* () { yield* error })))
+        console.log(JSON.stringify([String(error), error, isTimeout(error), again === error, ${isInstance}]))
+      }`
+    const { outputFiles } = await bundle({ ...source(program), format: "esm", minify: true })
+    expect(outputFiles![0]!.text.includes("~effect/Schema/Class/")).toBe(imports.includes("InvalidOptions"))
+    return execFileSync(process.execPath, ["--input-type=module"], { input: outputFiles![0]!.text, encoding: "utf8" })
+  }
+  const plain = await printed("isTimeout, TimeLimiter", "error instanceof Error")
+  expect(plain).toContain('["effect-resilience/Timeout: \\"p\\" timed out after 1ms (attempt)",{"_tag":"Timeout"')
+  expect(plain).toMatch(/true,true,true]\n.*InvalidOptions.*false,true,true]\n$/)
+  const isPublic = "error instanceof (isTimeout(error) ? Timeout : InvalidOptions)"
+  expect(await printed("InvalidOptions, isTimeout, TimeLimiter, Timeout", isPublic)).toBe(plain)
 })
 
 // About 3 kB above today's sizes, which include Effect's runtime. A large module that comes in by mistake is more than that.

@@ -66,9 +66,9 @@ it("lets each folder import only what the table allows", () => {
   expect(offenders(isWrong)).toEqual([])
 })
 
-it("lets the folders take only types and the error classes from the public modules", () => {
+it("lets the folders take only types from the public modules", () => {
   const isWrong = ({ clause, file, target }: Import) =>
-    folderOf(file) !== undefined && /^\w+\.ts$/.test(target) && target !== "Errors.ts" && !clause.startsWith("type ")
+    folderOf(file) !== undefined && /^\w+\.ts$/.test(target) && !clause.startsWith("type ")
   expect(offenders(isWrong)).toEqual([])
 })
 

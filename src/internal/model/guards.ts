@@ -21,14 +21,13 @@ export const TypeId = "~effect-resilience/Unavailable"
  * await Effect.runPromise(Effect.provide(send, Mail.layer))
  * ```
  */
-export const isRefusal = (error: unknown): error is Refusal =>
-  isOurs(error) && error._tag !== "Timeout" && error[TypeId] === true
+export const isRefusal = (error: unknown): error is Refusal => fieldOf(error, TypeId) === true && !isTimeout(error)
 
 /** Whether a value is this package's `Timeout`. */
-export const isTimeout = (error: unknown): error is Timeout => isOurs(error) && error._tag === "Timeout"
+export const isTimeout = (error: unknown): error is Timeout => isUnavailable(error) && error._tag === "Timeout"
 
 /** Whether a value is a refusal or a `Timeout`. */
-export const isUnavailable = (error: unknown): error is Unavailable => isOurs(error)
+export const isUnavailable = (error: unknown): error is Unavailable => fieldOf(error, TypeId) !== undefined
 
 /**
  * The refusal that an error is, or has in its chain of `cause`s, as those of an SDK or of
@@ -40,5 +39,3 @@ export const findRefusal = (error: unknown): Option.Option<Refusal> =>
 /** The refusal or `Timeout` that an error is, or has in its chain of `cause`s. */
 export const findUnavailable = (error: unknown): Option.Option<Unavailable> =>
   Option.fromUndefinedOr(findCause(error, isUnavailable))
-
-const isOurs = (error: unknown): error is Unavailable => fieldOf(error, TypeId) !== undefined

@@ -106,9 +106,13 @@ const eitherWay =
   (first: never, second: never): unknown =>
     second !== undefined || isWork(first) ? method(first, second) : (work: never) => method(work, first)
 
+/** `Effect.isEffect` shares its look-up with all of Effect's guards, so an engine cannot cache it. */
+const isEffect = (value: unknown): boolean =>
+  (value as Effect.Effect<unknown> | undefined)?.[Effect.TypeId] !== undefined
+
 const methodsOf = <S extends Section, Needs>(runner: FullRunner): Methods<S, Needs> => ({
   tryPromise: runner.tryPromise as Methods<S, Needs>["tryPromise"],
   protectAll: protectAll.bind(undefined, runner) as Methods<S, Needs>["protectAll"],
-  protect: eitherWay(Effect.isEffect, runner.protect) as Methods<S, Needs>["protect"],
+  protect: eitherWay(isEffect, runner.protect) as Methods<S, Needs>["protect"],
   protectStream: eitherWay(Stream.isStream, runner.protectStream) as Methods<S, Needs>["protectStream"]
 })

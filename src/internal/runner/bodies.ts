@@ -50,7 +50,7 @@ const onCallersFiber = <A, E>(attempt: Attempt<A, E>, effect: Effect.Effect<A, E
 }
 
 const untilRoundIsOver = <A, E>(attempt: Attempt<A, E>, effect: Effect.Effect<A, E>): Result<A, E> => {
-  // When the caller is interrupted, Effect skips `matchCauseEffect`. An exit handler still sees the whole cause.
+  // When the caller is interrupted, Effect skips `matchCauseEffect` and drops the errors. An exit handler inside sees them.
   const ended = Effect.onExitPrimitive(effect, (exit) => {
     endOnCallersFiber(attempt, exit)
     return attempt.untilStopped()

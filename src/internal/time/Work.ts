@@ -2,7 +2,7 @@ import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Fiber from "effect/Fiber"
+import type * as Fiber from "effect/Fiber"
 import type { Timeout } from "../../Errors.ts"
 import { Alarm } from "../collections/AlarmHeap.ts"
 import { adoptChanges } from "../model/scopedContext.ts"
@@ -93,10 +93,6 @@ export abstract class Work<A, E> extends Alarm implements Bounds {
     if (exit !== undefined) return this.end(exit)
     fiber.addObserver(this.end.bind(this))
     this.watch(fiber)
-  }
-
-  protected watchingContext(effect: Effect.Effect<A, E>): Effect.Effect<A, E> {
-    return Effect.onExitPrimitive(effect, this.noteContext.bind(this))
   }
 
   /** The code has started, and has not ended. */
@@ -199,6 +195,10 @@ export abstract class Work<A, E> extends Alarm implements Bounds {
     if (hasAbandonedInside) this.abandon()
   }
 
+  protected noteContext({ context }: Fiber.Fiber<unknown, unknown>): void {
+    if (context !== this.context) this.changedContext = context
+  }
+
   private get isAwaited(): boolean {
     return this.state !== "finished" && this.stopping?.isAbandoned !== true
   }
@@ -210,9 +210,12 @@ export abstract class Work<A, E> extends Alarm implements Bounds {
     if (!this.hasExpired) this.reasons = troubleIn(this.exit)
   }
 
-  private noteContext(): undefined {
-    const { context } = Fiber.getCurrent()!
-    if (context !== this.context) this.changedContext = context
+  /** A fiber drops its context once its observers have run. An exit handler would see it too, but takes two more steps. */
+  private watchingContext(effect: Effect.Effect<A, E>): Effect.Effect<A, E> {
+    return Effect.withFiber((fiber) => {
+      fiber.addObserver(() => this.noteContext(fiber))
+      return effect
+    })
   }
 
   private interrupt(interrupts: ReadonlyArray<Cause.Reason<unknown>>): void {

@@ -68,11 +68,12 @@ class Limited<A, E> extends Work<A, E> implements Deadline {
 
   /** Ends the work when the effect ends, but keeps its fiber, and so its children, until the caller's fiber ends. */
   forkUntilEndOf(caller: Fiber.Fiber<unknown, unknown>, effect: Effect.Effect<A, E>, hasScope: boolean): void {
-    const lasting = Effect.flatMap(Effect.exit(hasScope ? this.watchingContext(effect) : effect), (exit) => {
+    const lasting = Effect.flatMap(Effect.exit(effect), (exit) => {
+      if (hasScope) this.noteContext(Fiber.getCurrent()!)
       this.end(exit)
       return caller.pollUnsafe() === undefined ? Effect.andThen(Fiber.await(caller), exit) : exit
     })
-    this.fork(lasting, false)
+    this.fork(lasting, hasScope)
   }
 
   endWithin(millis: number): boolean {
