@@ -135,4 +135,50 @@ describe("a dead replica's share", () => {
   it("is passed on once the slowness has lasted without a timeout", () => {
     expect(sentToDead(30)).toBeLessThan(2)
   })
+
+  it("is still not passed on then, if the queue has overflowed", () => {
+    const overflowed = from(8000, from(9000, slowed, () => ["timeout", timeLimit]), slowed)
+    expect(run([overflowed, dead], { calls: 3000, from: 29_000 }).got[1]).toBeGreaterThan(40)
+  })
+})
+
+describe("an endpoint's record", () => {
+  const attempt = (serial: number, isProbe = false) => ({ sentAt: 0, isProbe, serial, previous: undefined, next: undefined })
+  const rotationOf = (...members: Array<Member>) => {
+    const rotation = new Rotation<Member>(() => {})
+    rotation.setMembers(members, 0, 0)
+    return rotation
+  }
+
+  it.each([
+    [[5, 6, 7], 3],
+    [[5, 7, 9], 1]
+  ])("takes attempts %j that fail, with answers in between, for a run of %i", (serials, length) => {
+    const member = new Member()
+    for (const serial of serials) {
+      member.didNotFail(false)
+      member.failed(attempt(serial))
+    }
+    expect(member.failuresInARow).toBe(length)
+  })
+
+  it("goes by a probe's latency alone, since the rest is stale", () => {
+    const member = Object.assign(new Member(), { latency: 500 })
+    const probe = attempt(0, true)
+    member.send(probe)
+    member.answered(probe, 20, false)
+    expect(member.latency).toBe(20)
+  })
+
+  it("does not win it the others' turns just for being idle while it warms up", () => {
+    const [busy, warming] = [Object.assign(new Member(), { inFlight: 3 }), Object.assign(new Member(), { warmingSince: 0 })]
+    const rotation = rotationOf(busy, warming)
+    const chosen = Array.from({ length: 110 }, () => rotation.choose(0))
+    expect(Math.abs(chosen.filter((member) => member === warming).length - 10)).toBeLessThanOrEqual(1)
+  })
+
+  it("makes it no place for a retry without a pause, once it has failed a quarter of its calls", () => {
+    const isWell = (failureRate: number) => rotationOf(Object.assign(new Member(), { failureRate })).hasWell(() => true)
+    expect([isWell(0.2), isWell(0.3)]).toEqual([true, false])
+  })
 })
