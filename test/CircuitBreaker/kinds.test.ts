@@ -120,17 +120,19 @@ describe("with no options", () => {
       })
   )
 
-  it.effect("waits only for the calls that were unanswered when the run grew long, not for those that keep coming", () =>
-    Effect.gen(function* () {
-      const breaker = yield* make()
-      // The twentieth fails at 29 ms, and the last of those that were then running at 38.
-      for (let time = 0; time < 40; time++) {
-        if (time === 35) expect(yield* state(breaker)).toBe("Closed")
-        yield* start(breaker.protect(after(10, down)))
-        yield* advance(1)
-      }
-      expect(yield* state(breaker)).toBe("Open")
-    })
+  it.effect(
+    "waits only for the calls that were unanswered when the run grew long, not for those that keep coming",
+    () =>
+      Effect.gen(function* () {
+        const breaker = yield* make()
+        // The twentieth fails at 29 ms, and the last of those that were then running at 38.
+        for (let time = 0; time < 40; time++) {
+          if (time === 35) expect(yield* state(breaker)).toBe("Closed")
+          yield* start(breaker.protect(after(10, down)))
+          yield* advance(1)
+        }
+        expect(yield* state(breaker)).toBe("Open")
+      })
   )
 
   it.effect("does not take the end of an old stream for a sign of life", () =>

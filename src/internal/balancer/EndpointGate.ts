@@ -1,14 +1,13 @@
 import * as Effect from "effect/Effect"
 import type { Refusal } from "../../Errors.ts"
 import { type Waiter, WaitQueue } from "../collections/WaitQueue.ts"
-import type { Config } from "../config/Config.ts"
 import { type Applicant, Blocked, type Gate, type Score } from "../runner/Gate.ts"
-import type { Rotation } from "./machines/Rotation.ts"
 import { bulkheadFull } from "../model/errors.ts"
 import { tenantIn } from "../model/tenant.ts"
 import { Wait } from "../time/Wait.ts"
 import type { Endpoint } from "./Endpoint.ts"
 import { Placement } from "./Placement.ts"
+import type { Pool } from "./Pool.ts"
 import { Search, waitOf } from "./Search.ts"
 import type { Trail } from "./Trail.ts"
 
@@ -17,15 +16,6 @@ const SHORT_SEARCH_MILLIS = 0.02
 const SHORT_SEARCH = 16
 /** Milliseconds. An adaptive limit or a circuit's trials can make room with no call ending, so waiters look again. */
 const LOOK_AGAIN = 250
-
-/** What the gate needs of its balancer. */
-export interface EndpointHost {
-  readonly name: string
-  readonly config: Config
-  readonly size: number
-  readonly rotation: Rotation<Endpoint>
-  recordQueueTime(millis: number, now: number): void
-}
 
 /** How long a call may wait, and behind how many others. */
 interface Patience {
@@ -52,15 +42,15 @@ class Queued extends Wait {
 export class EndpointGate implements Gate<Placement> {
   readonly hasSlots = true
   readonly queue = new WaitQueue()
-  private readonly host: EndpointHost
+  private readonly pool: Pool
   /** What the first in the queue is waiting out. */
   private blockedBy: Refusal | undefined = undefined
   private searchesShortUntil = -Infinity
   /** The likeliest to have room, which a short search could miss. */
   private lastFreed: Endpoint | undefined = undefined
 
-  constructor(host: EndpointHost) {
-    this.host = host
+  constructor(pool: Pool) {
+    this.pool = pool
   }
 
   admit(applicant: Applicant, held: Placement | undefined, now: number): Placement | Blocked<Placement> {
@@ -80,12 +70,12 @@ export class EndpointGate implements Gate<Placement> {
     const trail = applicant.route as Trail
     trail.add(placement.endpoint!)
     placement.start(now)
-    if (this.host.config.bulkhead === undefined) placement.account?.take(Math.max(1, applicant.cost), now)
+    if (this.pool.config.bulkhead === undefined) placement.account?.take(Math.max(1, applicant.cost), now)
     else placement.holding = placement.account?.hold(now)
   }
 
   score(placement: Placement, _: Applicant, score: Score, now: number): void {
-    this.host.rotation.record(placement.endpoint!, placement, score, now)
+    this.pool.rotation.record(placement.endpoint!, placement, score, now)
     placement.score(score, now)
   }
 
@@ -125,7 +115,7 @@ export class EndpointGate implements Gate<Placement> {
 
   /** Returns the refusal, if no endpoint lets the attempt in. */
   private place(placement: Placement, now: number): Refusal | undefined {
-    const { name, rotation } = this.host
+    const { name, rotation } = this.pool
     const trail = placement.applicant.route as Trail
     const first = trail.latest === undefined ? rotation.choose(now) : undefined
     const refusal = first && placement.ask(first, now)
@@ -148,7 +138,7 @@ export class EndpointGate implements Gate<Placement> {
 
   /** Each endpoint adds the room that its own queue would have had, and as in a bulkhead, more for a tenant that is behind. */
   private patienceFor({ account, applicant }: Placement, refusal: Refusal): Patience | undefined {
-    const { config, size } = this.host
+    const { config, size } = this.pool
     const { bulkhead, rateLimit } = config
     if (applicant.waits) return UNLIMITED
     if (!applicant.mayWait) return undefined
@@ -163,7 +153,7 @@ export class EndpointGate implements Gate<Placement> {
   }
 
   private enqueue(placement: Placement, refusal: Refusal, now: number): Blocked<Placement> | undefined {
-    const { host, queue } = this
+    const { pool, queue } = this
     const patience = this.patienceFor(placement, refusal)
     if (patience === undefined) return undefined
     const wait = new Queued(placement, queue, Math.min(now + patience.maxWait, placement.applicant.deadlineAt))
@@ -173,7 +163,7 @@ export class EndpointGate implements Gate<Placement> {
     if (queue.first() === wait) this.remind(wait, refusal, now)
     const timed = Effect.map(wait.untilOver(), () => {
       const later = placement.applicant.timer.now()
-      host.recordQueueTime(later - now, later)
+      pool.calls.recordQueueTime(later - now, later)
     })
     return Blocked.until(timed, placement)
   }
@@ -196,7 +186,7 @@ export class EndpointGate implements Gate<Placement> {
     const refusal = this.place(placement, now)
     if (refusal === undefined) return placement
     const hasExpired = wait!.result === "expired" && refusal._tag === "BulkheadFull" && refusal.reason === "queueFull"
-    if (hasExpired) return Blocked.refuse(bulkheadFull(this.host.name, refusal.limit, "waitExpired"))
+    if (hasExpired) return Blocked.refuse(bulkheadFull(this.pool.name, refusal.limit, "waitExpired"))
     return (wait!.result === "granted" ? this.enqueue(placement, refusal, now) : undefined) ?? Blocked.refuse(refusal)
   }
 }

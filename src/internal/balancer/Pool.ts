@@ -18,7 +18,7 @@ import type { Trouble } from "../telemetry/Symptoms.ts"
 import { awaitLingering } from "../policy/closing.ts"
 import { Core, type Surroundings } from "../policy/Core.ts"
 import { Endpoint } from "./Endpoint.ts"
-import { EndpointGate, type EndpointHost } from "./EndpointGate.ts"
+import { EndpointGate } from "./EndpointGate.ts"
 import type { Entry } from "./endpoints.ts"
 import { whileObserving } from "./observing.ts"
 
@@ -26,7 +26,7 @@ const GATES = SECTION_KINDS.filter(isGateKind)
 const REPEATS = SECTION_KINDS.filter((kind) => !isGateKind(kind))
 
 /** A balancer's state: one core for what belongs to a call, and an endpoint for each replica. */
-export class Pool implements EndpointHost {
+export class Pool {
   readonly kind = "balanced"
   readonly name: string
   readonly identity: Identity
@@ -107,10 +107,6 @@ export class Pool implements EndpointHost {
     this.gate.reconsider(this.calls.timer.now())
   }
 
-  recordQueueTime(millis: number, now: number): void {
-    this.calls.recordQueueTime(millis, now)
-  }
-
   snapshot(): Snapshot {
     const whole = this.calls.snapshot()
     const now = this.calls.timer.now()
@@ -120,13 +116,13 @@ export class Pool implements EndpointHost {
 
   troubles(): Array<Trouble> {
     const { size } = this
-    const ofParts = this.endpoints().map((endpoint) => endpoint.troubles())
-    const troubles = [...this.calls.troubles(), ...summarize(ofParts.flat().map(spared), `${size} endpoints`)]
+    const ofParts = this.endpoints().flatMap((endpoint) => endpoint.troubles())
+    const troubles = [...this.calls.troubles(), ...summarize(ofParts.map(spared), `${size} endpoints`)]
     if (size === 0) return [{ reason: "noEndpoints", severity: "critical", message: "the list of endpoints is empty" }]
     // Some may be out by order, but that alone is no alarm.
-    const open = ofParts.flat().filter(({ reason }) => reason === "circuitOpen")
+    const open = ofParts.filter(({ reason }) => reason === "circuitOpen")
     // Circuits take turns to try again, and that is no recovery.
-    const trying = ofParts.flat().filter(({ reason }) => reason === "circuitHalfOpen")
+    const trying = ofParts.filter(({ reason }) => reason === "circuitHalfOpen")
     if (open.length === 0 || open.length + trying.length < size) return troubles
     const { severity } = open.sort(worstFirst)[0]!
     return [{ reason: "circuitOpen", severity, message: `all ${size} endpoints have an open circuit` }, ...troubles]

@@ -137,13 +137,23 @@ describe("a dead replica's share", () => {
   })
 
   it("is still not passed on then, if the queue has overflowed", () => {
-    const overflowed = from(8000, from(9000, slowed, () => ["timeout", timeLimit]), slowed)
+    const overflowed = from(
+      8000,
+      from(9000, slowed, () => ["timeout", timeLimit]),
+      slowed
+    )
     expect(run([overflowed, dead], { calls: 3000, from: 29_000 }).got[1]).toBeGreaterThan(40)
   })
 })
 
 describe("an endpoint's record", () => {
-  const attempt = (serial: number, isProbe = false) => ({ sentAt: 0, isProbe, serial, previous: undefined, next: undefined })
+  const attempt = (serial: number, isProbe = false) => ({
+    sentAt: 0,
+    isProbe,
+    serial,
+    previous: undefined,
+    next: undefined
+  })
   const rotationOf = (...members: Array<Member>) => {
     const rotation = new Rotation<Member>(() => {})
     rotation.setMembers(members, 0, 0)
@@ -171,7 +181,10 @@ describe("an endpoint's record", () => {
   })
 
   it("does not win it the others' turns just for being idle while it warms up", () => {
-    const [busy, warming] = [Object.assign(new Member(), { inFlight: 3 }), Object.assign(new Member(), { warmingSince: 0 })]
+    const [busy, warming] = [
+      Object.assign(new Member(), { inFlight: 3 }),
+      Object.assign(new Member(), { warmingSince: 0 })
+    ]
     const rotation = rotationOf(busy, warming)
     const chosen = Array.from({ length: 110 }, () => rotation.choose(0))
     expect(Math.abs(chosen.filter((member) => member === warming).length - 10)).toBeLessThanOrEqual(1)
