@@ -63,6 +63,20 @@ it.effect("counts a call once, whether it is retried, queued, made to wait or re
   })
 )
 
+it.effect("keeps the edges of an outage, so that a replay finds no success inside it", () =>
+  Effect.gen(function* () {
+    const policy = yield* Policy.make("p", {})
+    const recorder = yield* Traffic.record(policy)
+    for (let at = 0; at < 4000; at += 25) {
+      yield* outcome(policy.protect(at >= 1050 && at < 2950 ? Effect.fail("down") : Effect.void))
+      yield* advance(25)
+    }
+    const { steps } = yield* recorder.recording
+    const outage = steps.findIndex(({ attempts }) => attempts.failure && !attempts.success)
+    expect([steps[outage - 1]?.until, steps[outage]?.until]).toEqual([1250, 2750])
+  })
+)
+
 it.effect("changes nothing for the callers", () =>
   Effect.gen(function* () {
     const policy = yield* Policy.make("p", {})

@@ -21,6 +21,9 @@ const LONGEST = 1e8
 /** In milliseconds. A recording forgets whole steps, so longer ones are made only as a last resort. */
 const LONGEST_STEP = 3_600_000
 
+/** In attempts. Fewer may all fail by chance. */
+const SHORTEST_OUTAGE = 5
+
 /** Four buckets for each doubling. It reads the top bits, since a logarithm would cost a tenth of a call. */
 const bucketOf = (millis: number): number => {
   const eighths = (Math.min(millis, LONGEST) * 8 + 8) | 0
@@ -64,6 +67,13 @@ export class Step {
       for (const [key, { count, least, most }] of step.cells) joined.addTo(key, count, least, most)
     }
     return joined
+  }
+
+  /** Several attempts ended here, and none got a success or an answer that is ignored. */
+  get isOutage(): boolean {
+    const cells = [...this.cells]
+    const attempts = cells.reduce((sum, [, { count }]) => sum + count, 0)
+    return attempts >= SHORTEST_OUTAGE && cells.every(([key]) => key >= OUTCOMES.indexOf("failure") * BUCKETS)
   }
 
   /** `outcome` is a place in `OUTCOMES`. */
@@ -118,13 +128,14 @@ const TOLERANCE = 8
 
 /**
  * Joins neighbours that differ only by chance, the most alike first. Each round at most doubles a step, so
- * that a long one does not swallow the first moments of a change one by one.
+ * that a long one does not swallow the first moments of a change one by one. An outage keeps its edges, since
+ * a replay would scatter their few successes through it, and one is enough to keep a circuit closed.
  */
 export const joinAlike = (steps: ReadonlyArray<Step>): Array<Step> => {
   const alike = steps
     .slice(1)
     .map((next, index) => ({ index, difference: steps[index]!.differenceFrom(next, ALLOWANCE) }))
-    .filter(({ difference }) => difference < TOLERANCE)
+    .filter(({ difference, index }) => difference < TOLERANCE && steps[index]!.isOutage === steps[index + 1]!.isOutage)
     .sort((a, b) => a.difference - b.difference)
   const joined: Array<Step | undefined> = [...steps]
   for (const { index } of alike) {
