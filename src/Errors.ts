@@ -7,7 +7,22 @@ import { TypeId } from "./internal/model/guards.ts"
 
 export { findRefusal, findUnavailable, isRefusal, isTimeout, isUnavailable } from "./internal/model/guards.ts"
 
-/** The circuit is open. The call was never started. */
+/**
+ * The circuit is open. The call was never started.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { CircuitBreaker } from "effect-resilience"
+ *
+ * class Mail extends CircuitBreaker.Service<Mail>()("mail", {}) {}
+ *
+ * const send = Mail.protect(Effect.succeed("sent")).pipe(
+ *   Effect.catchTag("CircuitOpen", ({ retryAfter }) => Effect.succeed(`not sent, try in ${retryAfter}`))
+ * )
+ * await Effect.runPromise(Effect.provide(send, Mail.layer))
+ * ```
+ */
 export class CircuitOpen extends Schema.TaggedError<CircuitOpen>("effect-resilience/CircuitOpen")("CircuitOpen", {
   policy: Schema.String,
   retryAfter: Schema.Duration,
