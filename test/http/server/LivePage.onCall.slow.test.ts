@@ -68,7 +68,8 @@ describe.skipIf(lacksChromium)("the live page", { timeout: 120_000 }, () => {
       const [inDb, inA] = [flaky(), flaky()]
       const call = { idempotent: true }
       const calls = [db.protect(inDb, call), search.protect((replica) => (replica === "a" ? inA : Effect.void), call)]
-      yield* traffic(25, Effect.all(calls))
+      // The balancer soon tries the bad replica only every few seconds, and a finding takes five failures.
+      yield* traffic(60, Effect.all(calls))
       expect([(yield* db.snapshot).totals.calls.failure, (yield* search.snapshot).totals.calls.failure]).toEqual([0, 0])
       yield* sees(page, row("db"), /Degraded\d+ of \d+ attempts \((39|40|41)%\) failed/)
       yield* sees(page, row("search / a"), /attempts \(\d+%\) failed/)
