@@ -18,9 +18,9 @@ const slow = "test/**/*.slow.test.ts"
 // The core's tests that start no server or process. `npm run test:core` runs these alone, with no build.
 const core = [
   // The tests of telemetry fill tables that a whole process shares, so each needs its own copy of the modules.
-  // Those of settings, stalls and lifetimes use real files, time or processes, and simulated incidents are slow.
+  // Those of settings, stalls and lifetimes use real files, time or processes, and simulated fairness is slow.
   "test/internal/!(telemetry|settings)/**/!(stalls).test.ts",
-  "test/{Balancer,Bulkhead,CircuitBreaker,Deadline,KeyedPolicy,Policy,RateLimiter,Tenant}/!(adaptive|fairness|simulated|lifetime).test.ts",
+  "test/{Balancer,Bulkhead,CircuitBreaker,Deadline,KeyedPolicy,Policy,RateLimiter,Tenant}/!(fairness|lifetime).test.ts",
   "test/{Backoff,Fallback,LastKnownGood,Retry,TimeLimiter}.test.ts",
   "test/combinations/*.property.test.ts"
 ]
@@ -48,7 +48,7 @@ export default defineConfig({
         }
       },
       { extends: true, test: { name: "slow", include: [slow], sequence: { groupOrder: 4 } } },
-      // It runs in real time against real timeouts, so it gets the machine to itself, after the rest.
+      // It runs in real time against real timeouts, so `npm run test:demo` gives it the machine to itself.
       { extends: true, test: { name: "demo", include: [demo], sequence: { groupOrder: 3 } } }
     ]
   }

@@ -1,4 +1,4 @@
-// Each rule of the adaptive limit, alone. What they achieve together is in test/Bulkhead/adaptive.test.ts.
+// Each rule of the adaptive limit, alone. What they achieve together is in test/Bulkhead/adaptive.slow.test.ts.
 import { describe, expect, it } from "vitest"
 import type { Ending } from "../../../../../src/internal/model/Ending.ts"
 import { Misses } from "../../../../../src/internal/sections/bulkhead/machines/adaptive/Misses.ts"
