@@ -34,10 +34,25 @@ const compile = (test: Test): ((value: unknown) => boolean) => {
   }
 }
 
-/** Gives the first of these shapes that an error has. */
+/** Gives the first of these shapes that an error has. Many begin with the same field, so each such field is read once. */
 const finderOf = (shapes: ReadonlyArray<Shape>): ((error: object) => Shape | undefined) => {
-  const rows = shapes.map((shape) => ({ shape, fits: compile(shape.has) }))
-  return (error) => rows.find(({ fits }) => fits(error))?.shape
+  const names: Array<string> = []
+  const rows = shapes.map((shape) => {
+    const [first, ...rest] = typeof shape.has === "object" ? Object.entries<Test>(shape.has as never) : []
+    if (first === undefined) return { shape, index: 0, firstFits: undefined, restFits: compile(shape.has) }
+    const [name, test] = first
+    if (!names.includes(name)) names.push(name)
+    return { shape, index: names.indexOf(name), firstFits: compile(test), restFits: compile(Object.fromEntries(rest)) }
+  })
+  return (error) => {
+    const fields = names.map((name) => fieldOf(error, name))
+    for (const { firstFits, index, restFits, shape } of rows) {
+      const field = fields[index]
+      if (firstFits !== undefined && (field === undefined || field === null || !firstFits(field))) continue
+      if (restFits(error)) return shape
+    }
+    return undefined
+  }
 }
 
 const clientsShapeOf = /* @__PURE__ */ finderOf([...EFFECT, ...HTTP, ...RPC, ...DATA])
