@@ -132,6 +132,31 @@ describe("a tenant whose calls all fail", () => {
     )
   }
 
+  const hangs = {
+    "time out": { circuitBreaker: {}, timeout: "1 second" },
+    "are slow, and then time out": { circuitBreaker: { slowCall: "200 millis" }, timeout: "1 second" },
+    "are slow, and never end": { circuitBreaker: { slowCall: "200 millis" } },
+    "are slow in a window": { circuitBreaker: { slowCall: "200 millis", window: { calls: 50 } }, timeout: "1 second" }
+  } as const
+
+  for (const [name, options] of Object.entries(hangs)) {
+    it.effect(`does not open the circuit for others with calls that ${name}`, () =>
+      Effect.gen(function* () {
+        const policy = yield* Policy.make("api", options)
+        expect(yield* beside(policy.protect, Effect.never, ok)).toBe(60)
+      })
+    )
+
+    it.effect(`does not hide from the circuit that everyone's calls ${name}`, () =>
+      Effect.gen(function* () {
+        const policy = yield* Policy.make("api", options)
+        let calls = 0
+        yield* beside(policy.protect, Effect.never, () => (++calls > 20 ? Effect.sleep("5 seconds") : ok()))
+        expect((yield* policy.snapshot).circuitBreaker.state).not.toBe("Closed")
+      })
+    )
+  }
+
   it.effect("does not get others past a circuit that is forced open", () =>
     Effect.gen(function* () {
       const policy = yield* Policy.make("api", { circuitBreaker: {} })

@@ -69,7 +69,7 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket> {
     if (this.inForce !== undefined) this.orderAt(now)
     if (held !== undefined && breaker.isCurrent(held)) return held
     this.excuseStalls(now)
-    const tenant = breaker.state === "Closed" ? "" : tenantIn(applicant.callersContext).id
+    const tenant = tenantIn(applicant.callersContext).id
     const ticket = breaker.admit(now, applicant.number === 1, applicant.waits === true, tenant)
     // Only the latest ticket is handed back, so one that it replaces goes back here.
     if (held !== undefined && ticket !== undefined) breaker.release(held)
@@ -95,7 +95,7 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket> {
     else {
       const failure = score.judgement.isDependencysFault ? "outage" : "failure"
       const result = failed ? failure : ending === "ignored" ? ending : "success"
-      breaker.record(ticket, result, latency, now, tenantIn(applicant.callersContext).id)
+      breaker.record(ticket, result, latency, now)
     }
     if (breaker.state !== "Closed" && applicant.waits && !breaker.config.observeOnly) applicant.wasTrial = true
     this.announce(applicant.span, now)

@@ -102,10 +102,10 @@ export class Breaker {
   /** A call that `waits` loses nothing by a refusal, so it is never a probe. */
   admit(now: number, isFirst: boolean, waits: boolean, tenant = ""): Ticket | undefined {
     if (this.watched.size > 0) this.recordOverdue(now)
-    if (this.state === "Closed") return new Ticket(this.window, isFirst, this.turns, now)
+    if (this.state === "Closed") return new Ticket(this.window, isFirst, tenant, this.turns, now)
     if (this.stateAt(now) !== this.state) this.moveTo("HalfOpen", now, this.imposed)
     if (this.state === "HalfOpen" && this.hasTrialPlace(now)) {
-      const ticket = new Ticket(this.window, isFirst, this.turns, now)
+      const ticket = new Ticket(this.window, isFirst, tenant, this.turns, now)
       this.trials.add(ticket)
       return ticket
     }
@@ -116,7 +116,7 @@ export class Breaker {
     // A probe does a trial's work, so the next round has one fewer.
     this.refused += isProbe ? -REFUSALS_PER_TRIAL : 1
     if (!isProbe && (this.forced || !this.config.observeOnly)) return undefined
-    return Object.assign(new Ticket(undefined, isFirst, this.turns, now), { isProbe })
+    return Object.assign(new Ticket(undefined, isFirst, tenant, this.turns, now), { isProbe })
   }
 
   /** False once the period in which the ticket was issued is over. A probe's lasts until the circuit closes. */
@@ -141,14 +141,18 @@ export class Breaker {
     return latency > this.config.slowCall
   }
 
-  record(ticket: Ticket, result: Result, latency: number, now: number, tenant = ""): void {
+  record(ticket: Ticket, result: Result, latency: number, now: number): void {
     this.stopWatching(ticket)
     if (!this.isCurrent(ticket)) return
     const slow = this.isSlow(latency)
     const failed = result === "failure" || result === "outage"
+    const { tenant } = ticket
     const culprits = this.culpritsFor(tenant)
     if (!failed && !slow) culprits?.answered(tenant, now)
-    if (failed && culprits?.failedAlone(tenant, now) && this.state === "Closed") return
+    // A call that was counted as slow while it ran has been judged already.
+    else if (result !== "ignored" && ticket.mark === undefined) {
+      if (culprits?.failedAlone(tenant, now) && this.state === "Closed") return
+    }
     if (failed) {
       this.probes.areDue = result === "failure" && this.isOneAnswerEnough
       if (ticket.isFirst && !ticket.isProbe) this.probes.spend(now, this.config)

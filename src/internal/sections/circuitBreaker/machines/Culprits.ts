@@ -27,7 +27,7 @@ export class Culprits {
     this.passes = PASSES
   }
 
-  /** Notes a failure, and returns whether it is the tenant's own trouble. */
+  /** Notes a failure or a slow call, and returns whether it is the tenant's own trouble. */
   failedAlone(tenant: string, now: number): boolean {
     const { runs } = this
     const run = runs.get(tenant) ?? { length: 0, answersBefore: this.answers }

@@ -6,6 +6,8 @@ export class Ticket {
   readonly window: Window | undefined
   /** False for a retry or a hedge. */
   readonly isFirst: boolean
+  /** Empty if the call has none. */
+  readonly tenant: string
   /** Its place in the order of starts. A call that a later gate refuses takes up no place. */
   turn: number
   /** When the call was admitted, then when it started. */
@@ -18,9 +20,10 @@ export class Ticket {
   previous: Ticket | undefined = undefined
   next: Ticket | undefined = undefined
 
-  constructor(window: Window | undefined, isFirst: boolean, turn: number, now: number) {
+  constructor(window: Window | undefined, isFirst: boolean, tenant: string, turn: number, now: number) {
     this.window = window
     this.isFirst = isFirst
+    this.tenant = tenant
     this.turn = turn
     this.since = now
   }
