@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises"
 import { Effect, Latch } from "effect"
 import { it } from "vitest"
+import { Tenant } from "../../src/index.ts"
+import { outcome } from "../support.ts"
 import { describeRedis, eventually, setUp, shortLease, sum, times } from "./support.ts"
 
 const down = Effect.fail("down")
@@ -39,6 +41,19 @@ describeRedis("a shared breaker", () => {
       await eventually(() => test.expect(circuits([first, second, idle, classic])).toEqual(new Set(["Closed"])))
     })
   }
+
+  it("serves a tenant whose calls succeed, where the failures that opened it were never seen", async (test) => {
+    const [first, second, third] = await (await setUp(test)).fleet(3, breaker(60_000))
+    trip(first, second)
+    await eventually(() => test.expect(third.circuit()).toBe("Open"))
+    const callAs = (tenant: string, work: Effect.Effect<unknown, unknown>) =>
+      Effect.runSync(outcome(Tenant.with(third.policy.protect(work), tenant)))
+    test.expect(times(4, () => callAs("busy", down))).toEqual(["down", "down", "CircuitOpen", "CircuitOpen"])
+    test.expect(new Set(times(50, () => callAs("quiet", Effect.succeed("ok"))))).toEqual(new Set(["ok"]))
+    const inAnOutage = times(50, (index) => callAs(`tenant-${index}`, down))
+    test.expect(inAnOutage.filter((each) => each === "down")).toHaveLength(10)
+    test.expect(third.circuit()).toBe("Open")
+  })
 
   it("is never opened by one instance, whatever the quorum", async (test) => {
     const [sick, healthy] = await (await setUp(test)).fleet(2, breaker(50), { quorumPercent: 1 })

@@ -110,7 +110,7 @@ export class Breaker {
       return ticket
     }
     const isOwn = !this.forced && !this.imposed
-    const hasPass = isOwn && this.culpritsFor(tenant)?.takePass(tenant) === true
+    const hasPass = !this.forced && this.culpritsFor(tenant)?.takePass(tenant, this.imposed) === true
     if (hasPass) this.probes.running++
     const isProbe = hasPass || (isOwn && isFirst && !waits && this.probes.tryTake(now, this.config))
     // A probe does a trial's work, so the next round has one fewer.

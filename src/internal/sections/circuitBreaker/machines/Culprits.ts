@@ -43,8 +43,8 @@ export class Culprits {
     return false
   }
 
-  /** Whether this tenant may try a circuit that another's failures have opened. */
-  takePass(tenant: string): boolean {
-    return this.hasSuspect && (this.runs.get(tenant)?.length ?? 0) < 2 && this.passes-- > 0
+  /** Whether this tenant may try a circuit that another's failures may have opened. Those that a fleet saw are not known here. */
+  takePass(tenant: string, wasOpenedElsewhere: boolean): boolean {
+    return (this.hasSuspect || wasOpenedElsewhere) && (this.runs.get(tenant)?.length ?? 0) < 2 && this.passes-- > 0
   }
 }
