@@ -306,6 +306,30 @@ describe("keys and endpoints", () => {
     })
   )
 
+  it.effect("an observing balancer warns of a replica's real failures, and not of timeouts that never happened", () =>
+    Effect.gen(function* () {
+      const observing = Balancer.make("search", { timeout: 10, observeOnly: true }, { endpoints: ["a", "b"] })
+      const slow = yield* told(observing, (search) => traffic(15, () => search.protect(() => Effect.sleep(50))))
+      expect(slow.metric).toEqual({ wouldAct: 1 })
+      expect(slow.logs.filter((line) => line.includes("attemptsFailing"))).toEqual([])
+      const failing = yield* told(observing, (search) => traffic(15, () => search.protect(() => status(502))))
+      expect(failing.findings).toContainEqual(expect.objectContaining({ key: "a", reason: "attemptsFailing" }))
+    })
+  )
+
+  it.effect("an empty list is named as the cause of the refusals", () =>
+    Effect.gen(function* () {
+      const { logs, metric } = yield* told(replicas, (search) =>
+        Effect.andThen(
+          search.setEndpoints([]),
+          traffic(15, () => search.protect(() => Effect.void))
+        )
+      )
+      expect(metric).toEqual({ noEndpoints: 3 })
+      expect(logs).toContainEqual(expect.stringMatching(/callsRefused.*"noEndpoints"/))
+    })
+  )
+
   it.effect("of a thousand bad keys, 20 are named, the worst first", () =>
     Effect.gen(function* () {
       const hosts = KeyedPolicy.make("hosts", { circuitBreaker: { window: { calls: 1 } } })
@@ -376,5 +400,35 @@ it.effect("a check that fails is in the metric, from one probe until the next", 
     expect(yield* afterProbe).toMatchObject([{ attributes, state: { value: 3 } }])
     hasRoom = true
     expect(yield* afterProbe).toMatchObject([{ attributes, state: { value: 0 } }])
+  }).pipe(Effect.provideService(Metric.MetricRegistry, new Map()))
+)
+
+it.effect("each reason for which an instance is unready is in the metric", () =>
+  Effect.gen(function* () {
+    const [front, db] = yield* Effect.forEach(["front", "db"], (name) =>
+      Policy.make(name, { bulkhead: { maxConcurrent: 1 } })
+    )
+    const cache = yield* Policy.make("cache", { circuitBreaker: { window: { calls: 1 }, openFor: "1 minute" } })
+    const health = yield* Health.make({
+      ingress: front,
+      policies: [db, cache],
+      maxOpenCircuits: 0,
+      maxSaturatedBulkheads: 0
+    })
+    const critical = Effect.map(Effect.andThen(health.report, Metric.snapshot), (series) =>
+      series
+        .filter(({ id, state }) => id === "resilience_finding_severity" && state.value === 3)
+        .map(({ attributes }) => `${attributes!.policy} ${attributes!.reason}`)
+    )
+    expect(yield* critical).toEqual([])
+    for (const policy of [front, db]) yield* start(policy.protect(Effect.never))
+    yield* Effect.exit(cache.protect(Effect.fail("down")))
+    yield* advance(15_000)
+    expect(yield* critical).toEqual([
+      "cache circuitOpen",
+      "front ingressSaturated",
+      "Health tooManyOpenCircuits",
+      "Health tooManySaturatedBulkheads"
+    ])
   }).pipe(Effect.provideService(Metric.MetricRegistry, new Map()))
 )

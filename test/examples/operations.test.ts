@@ -81,9 +81,14 @@ it("each alert, and each finding that can raise one, has an entry in the runbook
   const reasons = scraped
     .match(/(?<=^resilience_finding_severity.*reason=")\w+/gm)!
     .filter((each) => each !== "wouldAct")
-  expect(new Set(entries)).toEqual(
-    new Set([...links, ...reasons, "requestsShed", "checkFailed"].map((each) => each.toLowerCase()))
-  )
+  const ofTheInstance = [
+    "requestsShed",
+    "checkFailed",
+    "ingressSaturated",
+    "tooManyOpenCircuits",
+    "tooManySaturatedBulkheads"
+  ]
+  expect(new Set(entries)).toEqual(new Set([...links, ...reasons, ...ofTheInstance].map((each) => each.toLowerCase())))
 })
 
 it("kubernetes.yaml gives the guide's service its variables, its ports, its file and the time to drain", () => {

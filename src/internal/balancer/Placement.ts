@@ -52,7 +52,9 @@ export class Placement implements Sent {
   score(score: Score, now: number): void {
     const { core, durations, gate } = this.endpoint!
     if (score.stage !== "closed") durations.record(score.latency, now)
-    if (score.stage !== "opened") core.reporter.countAttempt(score)
+    // While a balancer only observes, no attempt really times out.
+    const isImagined = score.ending === "timeout" && core.config.observeOnly
+    if (score.stage !== "opened" && !isImagined) core.reporter.countAttempt(score)
     gate?.score?.(this.permit, this.applicant, score, now)
   }
 

@@ -37,18 +37,22 @@ export const makeMonitor = Effect.fnUntraced(function* (
   const checks = Object.entries(config.checks).map(([name, check]) =>
     boundedCheck(name, check, Duration.millis(checkTimeout), context)
   )
-  let failedChecks: ReadonlyArray<Finding> = []
+  let latest: ReadonlyArray<Finding> = []
   // A scrape must not wait for a check, so the metric has what the latest probe found.
-  for (const name of Object.keys(config.checks)) {
-    const remove = registerFindings(name, context, () => failedChecks.filter((each) => each.name === name), [
-      "checkFailed"
+  const meter = (reason: Finding["reason"], name?: string): Effect.Effect<void, never, Scope.Scope> => {
+    const remove = registerFindings(name ?? "Health", context, () => latest.filter((each) => each.name === name), [
+      reason
     ])
-    yield* Effect.addFinalizer(() => Effect.sync(remove))
+    return Effect.addFinalizer(() => Effect.sync(remove))
   }
+  for (const name of Object.keys(config.checks)) yield* meter("checkFailed", name)
+  if (ingress !== undefined) yield* meter("ingressSaturated", ingress.name)
+  if (maxOpenCircuits !== undefined) yield* meter("tooManyOpenCircuits")
+  if (maxSaturatedBulkheads !== undefined) yield* meter("tooManySaturatedBulkheads")
   let wasReady = true
 
   const report = Effect.gen(function* () {
-    failedChecks = (yield* Effect.all(checks, { concurrency: "unbounded" })).flat()
+    const failedChecks = (yield* Effect.all(checks, { concurrency: "unbounded" })).flat()
     const snapshots = yield* Effect.forEach(policies, (policy) => policy.snapshot)
     const open = snapshots.filter((snapshot, index) => policies[index] !== ingress && isOpenHere(snapshot))
     const findings: Array<Finding> = [
@@ -68,6 +72,7 @@ export const makeMonitor = Effect.fnUntraced(function* (
       findings.push(unready("ingressSaturated", message, ingress.name))
     }
     if (isDraining(monitor)) findings.push(unready("draining", "shutting down"))
+    latest = findings
     const report: Report = { status: statusOf(findings), findings, policies: snapshots }
     if (wasReady === (report.status === "unready")) {
       wasReady = !wasReady

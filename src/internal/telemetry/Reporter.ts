@@ -249,7 +249,7 @@ export class Reporter {
     switch (decision._tag) {
       case "Refused":
         // An open circuit is a finding in itself.
-        if (decision.error._tag !== "CircuitOpen") this.symptoms.count("callsRefused", decision.error._tag)
+        if (decision.error._tag !== "CircuitOpen") this.symptoms.count("callsRefused", causeOfRefusal(decision.error))
         // A refusal is always reported on its caller's fiber.
         this.countTenant("refusals", Fiber.getCurrent())
         return totals.refusals[decision.error._tag]++
@@ -273,3 +273,9 @@ export class Reporter {
     }
   }
 }
+
+/** `BulkheadFull` would send its reader to the slots, so one that is about something else goes by its reason. */
+const causeOfRefusal = (error: Refusal): string =>
+  error._tag === "BulkheadFull" && error.reason !== "queueFull" && error.reason !== "waitExpired"
+    ? error.reason
+    : error._tag
