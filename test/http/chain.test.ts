@@ -3,7 +3,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Clock, Deferred, Duration, Effect, Fiber, Layer } from "effect"
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "effect/http"
 import { Ingress, ResilientClient } from "../../src/http/index.ts"
-import { CircuitBreaker, Deadline, Policy } from "../../src/index.ts"
+import { CircuitBreaker, Deadline, Health, Policy } from "../../src/index.ts"
 import { advance, start } from "../support.ts"
 import { ok, serve, until } from "./serving.ts"
 import { routes } from "./upstream.ts"
@@ -85,6 +85,30 @@ describe.each(routes)("$name", ({ connect, secure }) => {
       expect((yield* Fiber.join(request)).status).toBe(504)
       yield* until(Effect.sync(() => stoppedAt.length === 3))
       expect(stoppedAt).toEqual([1000, 1000, 1000])
+    })
+  )
+
+  it.effect("the service next to a hang names it, though its caller's deadline always comes before its timeout", () =>
+    Effect.gen(function* () {
+      const arrived = { middle: 0, last: 0 }
+      const arrive = (at: keyof typeof arrived) => Effect.sync(() => arrived[at]++)
+      const last = yield* service(Effect.andThen(arrive("last"), Effect.never))
+      const policy = yield* Policy.make("last", { circuitBreaker: {}, timeout: "2 seconds" })
+      const call = Effect.as(ResilientClient.make(policy, yield* connect()).get(last), ok)
+      const middle = yield* service(Effect.andThen(arrive("middle"), Effect.delay(call, 10)))
+
+      for (let round = 1; round <= 7; round++) {
+        const request = get(middle, { "grpc-timeout": "2S" })
+        const requests = yield* start(Effect.all([request, request], { concurrency: 2 }))
+        yield* until(Effect.sync(() => arrived.middle === 2 * round))
+        yield* advance(10)
+        yield* until(Effect.sync(() => arrived.last === 2 * round))
+        yield* advance(1990)
+        expect(yield* Fiber.join(requests)).toMatchObject([{ status: 504 }, { status: 504 }])
+      }
+      const { findings, policies } = yield* (yield* Health.make({ policies: [policy] })).report
+      expect(findings).toMatchObject([{ name: "last", reason: "callsCutOff", severity: "critical" }])
+      expect(policies[0]!.circuitBreaker!.state).toBe("Closed")
     })
   )
 })
