@@ -97,13 +97,16 @@ describe("queues", () => {
 /** For 20 s, a busy tenant calls every 5 ms and a quiet one every 330 ms. Gives what the quiet one got. */
 const beside = (protect, busy: Effect.Effect<unknown, unknown>, quiet: () => Effect.Effect<unknown, unknown>) =>
   Effect.gen(function* () {
-    yield* start(Effect.forever(after(5, start(Tenant.with(protect(busy), "busy")))))
+    const flood = yield* start(Effect.forever(after(5, start(Tenant.with(protect(busy), "busy")))))
     const call = after(
       330,
       Effect.suspend(() => outcome(Tenant.with(protect(quiet()), "quiet")))
     )
     const fiber = yield* start(Effect.replicateEffect(call, 60))
     while (status(fiber) === "running") yield* advance(1000)
+    // Work that cannot be interrupted ends only as time passes.
+    flood.interruptUnsafe()
+    yield* advance(10_000)
     return (yield* Fiber.join(fiber)).filter((result) => result === "ok").length
   })
 
@@ -154,6 +157,22 @@ describe("a tenant whose calls all fail", () => {
         yield* beside(policy.protect, Effect.never, () => (++calls > 20 ? Effect.sleep("5 seconds") : ok()))
         expect((yield* policy.snapshot).circuitBreaker.state).not.toBe("Closed")
       })
+    )
+  }
+
+  for (const circuitBreaker of [{}, { slowCall: "200 millis" }] as const) {
+    it.effect(
+      `costs others no more under ${JSON.stringify(circuitBreaker)} than with no breaker, when it is stuck in every slot`,
+      () =>
+        Effect.gen(function* () {
+          const servedWith = (more: object) =>
+            Policy.make("api", { ...more, bulkhead: { maxConcurrent: 10 }, timeout: "1 second" }).pipe(
+              Effect.flatMap((policy) => beside(policy.protect, Effect.uninterruptible(Effect.sleep("8 seconds")), ok))
+            )
+          const without = yield* servedWith({})
+          expect(without).toBeGreaterThan(50)
+          expect(yield* servedWith({ circuitBreaker })).toBeGreaterThanOrEqual(without)
+        })
     )
   }
 

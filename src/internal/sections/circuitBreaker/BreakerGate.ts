@@ -106,7 +106,8 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket> {
     const { breaker } = this
     if (!Predicate.isTagged(error, "BulkheadFull")) return
     this.excuseStalls(now)
-    if (breaker.allStuck(now)) breaker.record(ticket, "outage", 0, now)
+    // This call was never sent, so the trouble is that of the tenant who holds the slots.
+    if (breaker.allStuck(now)) breaker.record(ticket, "outage", 0, now, breaker.stuckTenant)
     this.announce(applicant.span, now)
   }
 

@@ -54,6 +54,8 @@ export class Breaker {
   trialPlaces: number | undefined = undefined
   rule: Rule
   turns = 0
+  /** Whose call was the latest to be stuck. */
+  stuckTenant = ""
   /** Made when a call first has a tenant. */
   private culprits: Culprits | undefined = undefined
   private readonly probes = new Probes()
@@ -141,12 +143,11 @@ export class Breaker {
     return latency > this.config.slowCall
   }
 
-  record(ticket: Ticket, result: Result, latency: number, now: number): void {
+  record(ticket: Ticket, result: Result, latency: number, now: number, tenant = ticket.tenant): void {
     this.stopWatching(ticket)
     if (!this.isCurrent(ticket)) return
     const slow = this.isSlow(latency)
     const failed = result === "failure" || result === "outage"
-    const { tenant } = ticket
     const culprits = this.culpritsFor(tenant)
     if (!failed && !slow) culprits?.answered(tenant, now)
     // A call that was counted as slow while it ran has been judged already.
@@ -191,6 +192,7 @@ export class Breaker {
   setStuck(ticket: Ticket, stuck: boolean): void {
     this.stuck += Number(stuck) - Number(ticket.stuck)
     ticket.stuck = stuck
+    if (stuck) this.stuckTenant = ticket.tenant
   }
 
   /** The call has no result to record, or has recorded it. A trial that recorded nothing gives its place back. */
