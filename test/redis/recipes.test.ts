@@ -71,7 +71,9 @@ describeRedis("the manual's recipe", () => {
       return Object.assign(server, { bus })
     }
     const [other, owner, replica] = await Promise.all([node(), node(), node()])
-    const nodes = [other, owner, replica]
+    const nodes = [replica, other, owner]
+    // Left to chance, the replica can have the owner's epoch. It then takes over without a higher one, and nobody believes it.
+    for (const [index, each] of nodes.entries()) await ask(each, "CLUSTER", "SET-CONFIG-EPOCH", index + 1)
     const slot = await ask<number>(other, "CLUSTER", "KEYSLOT", "db")
     await ask(owner, "CLUSTER", "ADDSLOTS", slot)
     await ask(other, "CLUSTER", "ADDSLOTSRANGE", 0, slot - 1, slot + 1, 16_383)
