@@ -51,13 +51,16 @@ export const paired = async (base: () => Promise<number>, other: () => Promise<n
 /** Makes `calls` calls from each of `callers` concurrent loops. */
 export type Batch = (callers: number, calls: number) => Promise<unknown>
 
+/** Nanoseconds a call, over one batch. */
+export const timeBatch = async (batch: Batch, callers: number, calls: number): Promise<number> => {
+  const start = performance.now()
+  await batch(callers, calls)
+  return ((performance.now() - start) * 1e6) / (calls * callers)
+}
+
 /** The quickest of seven timed batches of about 100 ms, after half a second of warming up. */
 export const nanosPerCall = async (batch: Batch, callers: number): Promise<number> => {
-  const time = async (calls: number): Promise<number> => {
-    const start = performance.now()
-    await batch(callers, calls)
-    return ((performance.now() - start) * 1e6) / (calls * callers)
-  }
+  const time = (calls: number): Promise<number> => timeBatch(batch, callers, calls)
   let calls = Math.ceil(1000 / callers)
   for (const until = performance.now() + 500; performance.now() < until;) {
     calls = Math.max(2, Math.ceil(1e8 / (await time(calls)) / callers))

@@ -1,7 +1,7 @@
 // The cost of a successful call through a balancer, beside a plain policy with the same sections.
 import { Balancer } from "effect-resilience"
 import { ours, stack } from "../contenders.ts"
-import { isolated, type Paired, paired, table, whole } from "../harness.ts"
+import { isolated, type Paired, paired, table, timeBatch, whole } from "../harness.ts"
 import { effectLoop, keep, work } from "../loops.ts"
 
 const TARGET = 1.5
@@ -13,11 +13,7 @@ export const measure = async (size: number, callers: number): Promise<Paired> =>
   const [policy, balancer] = [await ours(), await keep(Balancer.make("balanced", stack, { endpoints }))]
   const timing = (call: Parameters<typeof effectLoop<never>>[0]) => {
     const batch = effectLoop(call)
-    return async () => {
-      const start = performance.now()
-      await batch(callers, CALLS / callers)
-      return ((performance.now() - start) * 1e6) / CALLS
-    }
+    return () => timeBatch(batch, callers, CALLS / callers)
   }
   return paired(
     timing(() => policy.protect(work, idempotent)),

@@ -4,7 +4,7 @@ import { KeyedPolicy } from "effect-resilience"
 import { MemoryStore } from "express-rate-limit"
 import { RateLimiterMemory } from "rate-limiter-flexible"
 import { stack } from "../contenders.ts"
-import { type Batch, isolated, least, table, whole } from "../harness.ts"
+import { type Batch, isolated, least, table, timeBatch, whole } from "../harness.ts"
 import { effectLoop, keep, promiseLoop } from "../loops.ts"
 
 const KEYS = 100_000
@@ -42,11 +42,7 @@ const heapUsed = () => {
 export const measure = async (name: Name) => {
   let made = 0
   const fill = () => contenders[name](() => `customer-${made++ % KEYS}`)
-  const nanos = async (batch: Batch, calls: number) => {
-    const start = performance.now()
-    await batch(1, calls)
-    return ((performance.now() - start) * 1e6) / calls
-  }
+  const nanos = (batch: Batch, calls: number) => timeBatch(batch, 1, calls)
   const timings = []
   for (let round = 0; round < 3; round++) timings.push(await nanos(await fill(), KEYS))
   const batch = await fill()

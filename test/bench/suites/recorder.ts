@@ -4,7 +4,7 @@ import { Policy, Traffic } from "effect-resilience"
 import { Tape } from "../../../src/internal/recording/Tape.ts"
 import { seeded } from "../../support.ts"
 import { stack } from "../contenders.ts"
-import { isolated, type Paired, paired, table, whole } from "../harness.ts"
+import { isolated, type Paired, paired, table, timeBatch, whole } from "../harness.ts"
 import { effectLoop, keep, work } from "../loops.ts"
 
 const idempotent = { idempotent: true }
@@ -22,11 +22,7 @@ const timer = async ({ isRecorded = false, observeOnly = false }) => {
   const policy = await keep(Policy.make("bench", { ...stack, observeOnly }))
   await keep(isRecorded ? Effect.asVoid(Traffic.record(policy)) : Effect.void)
   const batch = effectLoop(() => policy.protect(work, idempotent))
-  return async () => {
-    const start = performance.now()
-    await batch(1, CALLS)
-    return ((performance.now() - start) * 1e6) / CALLS
-  }
+  return () => timeBatch(batch, 1, CALLS)
 }
 
 export const measure = async (name: Name) =>

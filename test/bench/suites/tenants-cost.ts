@@ -2,7 +2,7 @@
 import { Effect } from "effect"
 import { Policy, Tenant } from "effect-resilience"
 import { stack } from "../contenders.ts"
-import { isolated, type Paired, paired, table, whole } from "../harness.ts"
+import { isolated, type Paired, paired, table, timeBatch, whole } from "../harness.ts"
 import { effectLoop, keep, work } from "../loops.ts"
 
 const TARGET = 1.3
@@ -22,11 +22,7 @@ export const measure = async (supply: keyof typeof SUPPLIES, count: number): Pro
   const timing = async (around: (call: Effect.Effect<unknown, unknown>) => Effect.Effect<unknown, unknown>) => {
     const policy = await keep(Policy.make("bench", SUPPLIES[supply]))
     const batch = effectLoop(() => around(policy.protect(work, idempotent)))
-    return async () => {
-      const start = performance.now()
-      await batch(CALLERS, CALLS / CALLERS)
-      return ((performance.now() - start) * 1e6) / CALLS
-    }
+    return () => timeBatch(batch, CALLERS, CALLS / CALLERS)
   }
   return paired(await timing((call) => call), await timing((call) => Tenant.with(call, ids[turn++ % count])))
 }
