@@ -71,6 +71,12 @@ export class Pool {
     return [...this.byName.values()]
   }
 
+  /** Unlike `endpoints`, it does not copy the list, so each call can afford it. */
+  has(test: (endpoint: Endpoint) => boolean): boolean {
+    for (const endpoint of this.byName.values()) if (test(endpoint)) return true
+    return false
+  }
+
   names(): Iterable<string> {
     return this.byName.keys()
   }

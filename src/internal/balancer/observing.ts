@@ -7,8 +7,7 @@ import type { Endpoint } from "./Endpoint.ts"
 import type { Pool } from "./Pool.ts"
 import { Trail } from "./Trail.ts"
 
-const isForcedOpen = ({ core: { breaker } }: Endpoint, now: number): boolean =>
-  breaker !== undefined && breaker.isForced(now) && breaker.isRefusing(now)
+const isForcedOpen = ({ core: { breaker } }: Endpoint, now: number): boolean => breaker?.isForcedOpen(now) === true
 
 /** It chooses endpoints as ever. A call that it would have refused or queued goes to each of the others in turn. */
 export const whileObserving = (pool: Pool, shadowGate: Gate): Essentials => {
@@ -23,10 +22,9 @@ export const whileObserving = (pool: Pool, shadowGate: Gate): Essentials => {
     shadowGate,
     gate: {
       admit: (applicant, _, now) => {
-        const endpoints = pool.endpoints()
-        if (endpoints.length === 0) return Blocked.refuse(bulkheadFull(pool.name, 0, "noEndpoints"))
-        if (endpoints.some((endpoint) => !isForcedOpen(endpoint, now))) return true
-        return forcedOnly(endpoints[0]!.core.breaker!).admit(applicant, undefined, now)
+        if (pool.size === 0) return Blocked.refuse(bulkheadFull(pool.name, 0, "noEndpoints"))
+        if (pool.has((endpoint) => !isForcedOpen(endpoint, now))) return true
+        return forcedOnly(pool.endpoints()[0]!.core.breaker!).admit(applicant, undefined, now)
       }
     },
     steering: {

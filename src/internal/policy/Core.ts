@@ -3,7 +3,7 @@ import type * as Fiber from "effect/Fiber"
 import type * as Tracer from "effect/Tracer"
 import type { Decision } from "../../Event.ts"
 import type { SectionName } from "../../Options.ts"
-import type { CircuitState, FleetState, SectionStates, Snapshot } from "../../Snapshot.ts"
+import type { FleetState, SectionStates, Snapshot } from "../../Snapshot.ts"
 import type { Config } from "../config/Config.ts"
 import { changesBetween, settingsOf } from "../config/inForce.ts"
 import { sectionsOf } from "../config/sections.ts"
@@ -191,8 +191,8 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
     this.reporter.queueLatency.record(millis, now)
   }
 
-  circuitMoved(to: CircuitState, now: number): void {
-    for (const gate of this.sectionGates) gate.circuitMoved?.(to, now)
+  circuitMoved(now: number): void {
+    for (const gate of this.sectionGates) gate.circuitMoved?.(now)
   }
 
   private gateStates(): Partial<SectionStates> {
@@ -217,6 +217,5 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
 
 /** A breaker as a gate that refuses only on an operator's order. */
 export const forcedOnly = (breaker: BreakerGate): Gate => ({
-  admit: (applicant, _, now) =>
-    breaker.isForced(now) && breaker.isRefusing(now) ? breaker.admit(applicant, undefined, now) : true
+  admit: (applicant, _, now) => (breaker.isForcedOpen(now) ? breaker.admit(applicant, undefined, now) : true)
 })

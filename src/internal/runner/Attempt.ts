@@ -147,7 +147,7 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
   }
 
   unpaidUntil(now: number): number | undefined {
-    return this.call.series?.unpaidUntil(now, this)
+    return this.call.series?.unpaidUntil(now)
   }
 
   waitsForShare(now: number): void {

@@ -147,7 +147,7 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
     const blocked = attempt.ask(now)
     if (blocked?.wait !== undefined) return resume(Effect.andThen(blocked.wait, this.nextRound()))
     if (blocked !== undefined) return resume(this.turnedAway(blocked.error))
-    if (this.series === undefined) this.plan.budget?.deposit(now, attempt)
+    if (this.series === undefined) this.plan.budget?.deposit(now)
     const prelude = this.series?.starting(attempt)
     if (this.inParallel) return (this.parallel ??= this.plan.parallel!(this)).run(attempt, resume, prelude)
     this.resume = resume

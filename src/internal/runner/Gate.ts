@@ -3,7 +3,7 @@ import type * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Tracer from "effect/Tracer"
 import type { Decision } from "../../Event.ts"
-import type { CircuitState, SectionStates } from "../../Snapshot.ts"
+import type { SectionStates } from "../../Snapshot.ts"
 import type { Ending } from "../model/Ending.ts"
 import type { QuotaNews } from "../model/QuotaNews.ts"
 import type { Judgement } from "../model/verdict/Judgement.ts"
@@ -138,7 +138,7 @@ export interface SectionGate<Config = unknown, State = unknown, Permit = unknown
   /** For how much longer a fresh gate would let through more than this one. A key is kept until then. */
   keepFor?(now: number): number
   /** The policy's circuit, which refuses calls when it is open, has changed its state. */
-  circuitMoved?(to: CircuitState, now: number): void
+  circuitMoved?(now: number): void
 }
 
 /** What a gate may ask of its policy. */
@@ -148,7 +148,7 @@ export interface GateHost {
   report(decision: Decision, span: Tracer.AnySpan | undefined): void
   recordQueueTime(millis: number, now: number): void
   /** Tells the other gates. */
-  circuitMoved(to: CircuitState, now: number): void
+  circuitMoved(now: number): void
 }
 
 /** A number for the metrics, read from a snapshot. Its name lacks the `resilience_` prefix. */

@@ -8,7 +8,7 @@ import type { Bounds } from "../time/Enclosing.ts"
 import type { Waiter } from "../time/Work.ts"
 import type { Attempt } from "./Attempt.ts"
 import type { Call } from "./Call.ts"
-import type { Applicant, Gate } from "./Gate.ts"
+import type { Gate } from "./Gate.ts"
 
 export type Result<A, E> = Effect.Effect<A, E | Unavailable>
 
@@ -33,7 +33,7 @@ export interface WaitingGate extends Gate {
 /** What pays for the attempts after a call's first. */
 export interface RepeatBudget {
   /** A call's first attempt has started. */
-  deposit(now: number, first: Applicant): void
+  deposit(now: number): void
   available(now: number): number
 }
 
@@ -48,7 +48,7 @@ export interface Series<A, E> {
   /** A round is over. Gives the caller's result, or a pause that ends in the call's `nextRound`. */
   after(attempt: Attempt<A, E>): Result<A, E>
   /** For a waiting call's next round: when it should ask again, if it cannot be paid for now. */
-  unpaidUntil(now: number, applicant: Applicant): number | undefined
+  unpaidUntil(now: number): number | undefined
   /** The gates have turned the next round away. Gives the caller's result. */
   turnedAway(error: unknown): Result<A, E>
   /** The next round is through the gates. Gives what its work must run first. */

@@ -1,10 +1,11 @@
 /** What a call says about itself, and the checks on that. */
 import type * as Context from "effect/Context"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { format } from "effect/Formatter"
 import type { CallOptions } from "../../Policy.ts"
 import type { CallConfig } from "../model/CallConfig.ts"
-import { millisOrThrow } from "../model/duration.ts"
+import { millisOf, millisOrThrow } from "../model/duration.ts"
 import type { Usual } from "../model/verdict/judge.ts"
 import type { LostTime } from "../time/Stalls.ts"
 import type { Body } from "./bodies.ts"
@@ -45,12 +46,18 @@ export const checkedCost = (policy: string, config: CallConfig, cost: number): n
   throw new TypeError(`${of("cost", policy)}: expected a whole number from 0 to ${HIGHEST_COST}, got ${format(cost)}`)
 }
 
+/** The message is built only for a bad duration, since every call that has one comes through here. */
+export const checkedMillis = (policy: string, option: string, input: Duration.Input): number => {
+  const millis = millisOf(input)
+  return Number.isNaN(millis) ? millisOrThrow(input, of(option, policy)) : millis
+}
+
 export const checkedTimeout = (
   policy: string,
   config: CallConfig,
   own: NonNullable<CallOptions["timeout"]>
 ): number => {
-  if (config.options.timeout !== undefined) return millisOrThrow(own, of("timeout", policy))
+  if (config.options.timeout !== undefined) return checkedMillis(policy, "timeout", own)
   throw new TypeError(`${of("timeout", policy)}: the policy has no timeout to override`)
 }
 

@@ -6,8 +6,8 @@ import * as Fiber from "effect/Fiber"
 import * as Pull from "effect/Pull"
 import type { Timeout } from "../../Errors.ts"
 import type { StreamOptions } from "../../Policy.ts"
-import { millisOrThrow } from "../model/duration.ts"
 import { timeout } from "../model/errors.ts"
+import { checkedMillis } from "../runner/RunOptions.ts"
 import type { Host } from "../runner/Target.ts"
 import { CurrentEnclosing, Enclosing, enclosingOf } from "../time/Enclosing.ts"
 import { limited } from "../time/limited.ts"
@@ -25,7 +25,7 @@ export interface Limits {
 export const limitsOf = ({ name, timer }: Host, options: StreamOptions<never>): Limits => {
   const millis = (option: "idleTimeout" | "totalTimeout"): number | undefined => {
     const input = options[option]
-    return input === undefined ? undefined : millisOrThrow(input, `The ${option} of a call to ${JSON.stringify(name)}`)
+    return input === undefined ? undefined : checkedMillis(name, option, input)
   }
   const total = millis("totalTimeout") ?? Infinity
   return { idle: millis("idleTimeout"), total, endsAt: total === Infinity ? Infinity : timer.now() + total }

@@ -19,7 +19,7 @@ export interface Bounds {
   readonly hasExpired: boolean
   /** An attempt that it cuts off is at fault if it had started by this time. */
   readonly blamesStartsBy: number
-  expire(now: number): void
+  expire(): void
   /** Something inside was abandoned and is still running. The work keeps its slot and its resources until `letGo`. */
   hold(): void
   letGo(): void
@@ -116,7 +116,7 @@ export const expireOverdue = (enclosing: Enclosing, timer: Timer, now: number): 
     if (!hasDeadline(work)) continue
     const itsNow = work.timer === timer ? now : work.timer.now()
     if (work.deadlineAt > itsNow) continue
-    work.expire(itsNow)
+    work.expire()
     return true
   }
   return false

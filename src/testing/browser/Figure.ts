@@ -48,10 +48,10 @@ export class Figure {
     this.all("time")[0]!.textContent = interval
       ? [stretch(interval), ...labelsIn(this.all(".incident"))].join(", ")
       : ""
+    const cells = this.all(".legend b")
     for (const [line, { values }] of this.chart.lines.entries()) {
       const value = interval && values[interval.index]
-      this.all(".legend b")[line]!.textContent =
-        value === undefined ? "" : value === null ? "-" : format(this.chart, value)
+      cells[line]!.textContent = value === undefined ? "" : value === null ? "-" : format(this.chart, value)
     }
     for (const lane of this.all("div.lane")) {
       lane.querySelector("b")!.textContent = labelsIn(lane.querySelectorAll<HTMLElement>(".band")).join(", then ")

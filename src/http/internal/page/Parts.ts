@@ -78,7 +78,7 @@ export class Parts {
         name,
         trouble: findings.map(({ message }) => message),
         severity: findings[0]?.severity,
-        circuit: core.snapshot().circuitBreaker,
+        circuit: core.breaker?.snapshot(core.timer.now()),
         history: [...(this.meters.get(name)?.points ?? [])]
       }
     })

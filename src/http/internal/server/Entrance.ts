@@ -70,8 +70,8 @@ export class Entrance {
     const rest = Effect.withFiber((fiber) => this.waitForCpu(visit, fiber, timeLeft()))
     return Effect.flatMap(adoptTenant(tenant, request, Math.min(granted, this.front?.deadline ?? Infinity)), () => {
       if (this.quota === undefined) return rest
-      const limited = this.quota(keyOf(tenantIn(fiber.context).id), rest, (headers) => visit.addHeaders(headers))
-      return Effect.catchCause(limited, (cause) => this.answer(visit, cause, "quota"))
+      const withinQuota = this.quota(keyOf(tenantIn(fiber.context).id), rest, (headers) => visit.addHeaders(headers))
+      return Effect.catchCause(withinQuota, (cause) => this.answer(visit, cause, "quota"))
     })
   }
 

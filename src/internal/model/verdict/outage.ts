@@ -41,8 +41,10 @@ export const endingOfValue = (value: unknown, told: Told): Ending =>
   told.endingOf(value) ?? judgeValue(value, NO_CLOCK).ending
 
 /** A response that says the dependency is down. No other value is handed to a fallback, whose type would not allow for it. */
-export const isBadResponse = (value: unknown, told: Told): boolean =>
-  judgeValue(value, NO_CLOCK).ending !== "success" && isTrouble(endingOfValue(value, told))
+export const isBadResponse = (value: unknown, told: Told): boolean => {
+  const { ending } = judgeValue(value, NO_CLOCK)
+  return ending !== "success" && isTrouble(told.endingOf(value) ?? ending)
+}
 
 /** The caller's own abort says nothing of the dependency, or of the answer that it would have given. */
 export const isAbort = (error: unknown): boolean => recognize(error, NO_CLOCK)?.ending === "cancelled"

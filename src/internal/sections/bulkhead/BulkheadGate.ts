@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { BulkheadFull } from "../../../Errors.ts"
-import type { CircuitState, SectionStates } from "../../../Snapshot.ts"
+import type { SectionStates } from "../../../Snapshot.ts"
 import type { Account, Holding } from "../../collections/Shares.ts"
 import { RANKS, type Waiter } from "../../collections/WaitQueue.ts"
 import { AdaptiveLimit } from "./machines/AdaptiveLimit.ts"
@@ -111,7 +111,7 @@ export class BulkheadGate implements SectionGate<Config, State, Permit> {
     else permit.wait!.withdraw()
   }
 
-  circuitMoved(_: CircuitState, now: number): void {
+  circuitMoved(now: number): void {
     this.adaptive?.circuitMoved(now)
   }
 
@@ -162,9 +162,11 @@ export class BulkheadGate implements SectionGate<Config, State, Permit> {
     const isForShare = waitForShare > 0 && slots.queue.size >= slots.maxQueue
     const longest = isForShare ? Math.min(this.config.maxWait, waitForShare) : this.config.maxWait
     const maxWait = applicant.waits ? Infinity : longest
+    if (maxWait === 0) {
+      account?.refused(1)
+      return this.refuse("queueFull")
+    }
     const wait = new Wait(applicant, slots.queue, Math.min(now + maxWait, applicant.deadlineAt))
-    if (maxWait === 0) account?.refused(1)
-    if (maxWait === 0) return this.refuse("queueFull")
     if (applicant.waits || isForShare) slots.queue.push(wait, account)
     else if (!slots.enqueue(wait, account, applicant.number > 1 ? 0 : this.repeats.size))
       return this.refuse("queueFull")

@@ -123,6 +123,10 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket> {
     return this.breaker.forced && this.orderLeft(now) > 0
   }
 
+  isForcedOpen(now: number): boolean {
+    return this.isForced(now) && this.isRefusing(now)
+  }
+
   /** Whether the circuit will open if results go on as they have lately. */
   isGoingBadly(now: number): boolean {
     const { config, rule, window } = this.breaker
@@ -248,7 +252,7 @@ export class BreakerGate implements SectionGate<BreakerConfig, State, Ticket> {
     if (to !== "HalfOpen") this.errorAtOpening = to === "Open" ? transition.lastError : undefined
     this.host.report({ _tag: "StateChanged", ...transition }, span)
     // A breaker that only observes must not refuse calls by way of another gate.
-    if (!breaker.config.observeOnly) this.host.circuitMoved(to, now)
+    if (!breaker.config.observeOnly) this.host.circuitMoved(now)
   }
 
   private transition(from: CircuitState, by: Transition["by"], now: number): Transition {

@@ -188,13 +188,13 @@ export class RateGate implements SectionGate<Config, State, Turn> {
     const maxWait = this.maxWait(applicant)
     if (maxWait === Infinity) return true
     if (maxWait === 0 || millis > maxWait + RATE_ROUNDING) return false
-    return millis < Math.min(applicant.deadlineAt - now, timeLeft(applicant.enclosing))
+    return endsInTime(applicant, millis, now)
   }
 
   /** A larger share of the fleet's limit is no help while the provider itself has said to wait. */
   private canWaitForShare(applicant: Applicant, millis: number, now: number): boolean {
     if (millis === 0 || !applicant.mayWait || this.limit.provider.timeUntil(0, 0, applicant.cost, now) > 0) return false
-    return millis < Math.min(applicant.deadlineAt - now, timeLeft(applicant.enclosing))
+    return endsInTime(applicant, millis, now)
   }
 
   private refuse(retryAfter: number): Blocked {
@@ -214,3 +214,6 @@ export class RateGate implements SectionGate<Config, State, Turn> {
     if (next instanceof Wait) next.remind(now, this.serve)
   }
 }
+
+const endsInTime = ({ deadlineAt, enclosing }: Applicant, wait: number, now: number): boolean =>
+  wait < Math.min(deadlineAt - now, timeLeft(enclosing))

@@ -12,16 +12,13 @@ import type { Attempt } from "../../runner/Attempt.ts"
 import type { Call } from "../../runner/Call.ts"
 import type { Applicant } from "../../runner/Gate.ts"
 import type { Result, Series } from "../../runner/Plan.ts"
-import { type Budget, SPAN_SECONDS } from "./machines/Budget.ts"
+import { type Budget, BUDGET_STEP, SPAN_SECONDS } from "./machines/Budget.ts"
 import type { RetryConfig } from "./options.ts"
 import * as Rules from "./rules.ts"
 
 type Step = (now: number, failure: unknown) => Pull.Pull<[unknown, Duration.Duration], never, unknown>
 /** Waits out the backoff, and says whether a retry is to follow. */
 type Pause = Effect.Effect<boolean>
-
-/** The retry budget frees what was spent in steps of this many milliseconds. */
-const BUDGET_STEP = 500
 
 const NO_RETRY: Pause = Effect.succeed(false)
 const RETRY: Pause = Effect.succeed(true)

@@ -2,10 +2,9 @@
 import * as Context from "effect/Context"
 import { constVoid } from "effect/Function"
 import * as Metric from "effect/Metric"
-import { workerLabel } from "../cluster.ts"
 import { SEVERITIES } from "../findings.ts"
 import type { Trouble } from "../Symptoms.ts"
-import { labelOf } from "./label.ts"
+import { labelOf, labelsIn } from "./label.ts"
 
 type Reasons = ReadonlyArray<Trouble["reason"]>
 type Source = () => ReadonlyArray<Trouble>
@@ -39,8 +38,7 @@ export const registerFindings = (
   reasons = OF_POLICIES
 ): (() => void) => {
   const registry = Context.get(context, Metric.MetricRegistry)
-  const labels = { ...Context.get(context, Metric.CurrentMetricAttributes), ...workerLabel(), policy: labelOf(name) }
-  const id = JSON.stringify(labels, Object.keys(labels).sort())
+  const { id, labels } = labelsIn(context, { policy: labelOf(name) })
   const entries = reasons.map((reason) => reason + id)
   const sources = sharers.get(registry.get(entries[0]!) ?? registry) ?? new Set()
   let latest: ReadonlyArray<Trouble> = []

@@ -1,8 +1,7 @@
 import * as Context from "effect/Context"
 import * as Metric from "effect/Metric"
-import { workerLabel } from "../cluster.ts"
 import { Family } from "./Family.ts"
-import { labelOf } from "./label.ts"
+import { labelOf, labelsIn } from "./label.ts"
 import type { Metered } from "./series.ts"
 
 /**
@@ -54,8 +53,7 @@ const familyOf = (
   // A bulkhead and a time limiter with one name see the same calls. `sections` keeps them from counting each twice.
   const { sections } = source
   const own = { policy: labelOf(source.name), ...(sections.length > 0 && { sections: sections.join("+") }) }
-  const labels = { ...Context.get(context, Metric.CurrentMetricAttributes), ...workerLabel(), ...own }
-  const id = JSON.stringify(labels, Object.keys(labels).sort())
+  const { id, labels } = labelsIn(context, own)
   const family = families.byLabels.get(id) ?? new Family(registry, id, labels, source)
   families.byLabels.set(id, family)
   return { families, family, id }

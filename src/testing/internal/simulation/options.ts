@@ -8,6 +8,7 @@ import {
   FinitePositiveDuration,
   Flag,
   integer,
+  LEVELS,
   isPolicyService,
   leaf,
   number,
@@ -29,15 +30,15 @@ const word = <const Word extends string>(...words: ReadonlyArray<Word>): Option<
 
 type List<T> = Option<ReadonlyArray<T>> & { readonly items?: Option<T> }
 
-const listOf = <T>(items: Option<T>, noun: string, most: number, least = 0): List<T> => {
+/** With a `depth` of 1 an item may itself be a list, as an incident is a list of phases. */
+const listOf = <T>(items: Option<T>, noun: string, most: number, { depth = 0, least = 0 } = {}): List<T> => {
   const list = anything<ReadonlyArray<T>>(
     `a list of ${least === 0 ? "at most" : `${least} to`} ${most} ${noun}`,
     (input) => Array.isArray(input) && input.length >= least && Math.max(input.length, input.flat().length) <= most
   )
   const read: List<T>["read"] = (input, path, problems) => {
     if (!accepts(list)(input)) return list.read(input, path, problems)
-    // An incident is a list of phases.
-    const all = (input as ReadonlyArray<unknown>).flat(noun === "phases" ? 1 : 0)
+    const all = (input as ReadonlyArray<unknown>).flat(depth)
     return all.map((item, index) => items.read(item, [...path, String(index)], problems))
   }
   return { ...list, items, read }
@@ -125,7 +126,7 @@ const OwnPhaseSchema = Struct(
     checkPhase(phase) ??
     (phase.rate === undefined || { option: "rate", expected: "none, since a rate belongs in the scenario's phases" })
 )
-const OwnPhases = withDefault(listOf(OwnPhaseSchema, "phases", limits.MOST_PHASES), [])
+const OwnPhases = withDefault(listOf(OwnPhaseSchema, "phases", limits.MOST_PHASES, { depth: 1 }), [])
 
 const ReplicaSchema = Struct({
   ...behaviour,
@@ -149,7 +150,7 @@ const KindSchema = Struct(
     bad: optional(Struct({ percent: Share, inARow: withDefault(integer(1), 1) })),
     errorStatus: Status,
     streamFor: optional(FinitePositiveDuration),
-    priority: optional(word("low", "normal", "high", "critical")),
+    priority: optional(word(...LEVELS)),
     idempotent: optional(Flag),
     wait: optional(Flag),
     cost: Cost,
@@ -186,7 +187,7 @@ const DependencySchema = Struct({
 })
 
 const replication = {
-  replicas: optional(listOf(ReplicaSchema, "replicas", limits.MOST_REPLICAS, 1)),
+  replicas: optional(listOf(ReplicaSchema, "replicas", limits.MOST_REPLICAS, { least: 1 })),
   balancing: withDefault(word("balancer", "roundRobin"), "balancer")
 }
 
@@ -218,7 +219,7 @@ export const ScenarioSchema = Struct({
   dependency: DependencySchema,
   ...replication,
   services: withDefault(listOf(ServiceSchema, "services", limits.MOST_SERVICES), []),
-  phases: withDefault(listOf(PhaseSchema, "phases", limits.MOST_PHASES), []),
+  phases: withDefault(listOf(PhaseSchema, "phases", limits.MOST_PHASES, { depth: 1 }), []),
   seed: withDefault(Seed, 1),
   interval: optional(FinitePositiveDuration)
 })

@@ -2,6 +2,9 @@ import { RollingCount } from "../../../collections/RollingCount.ts"
 import { type Account, type Owner, Shares } from "../../../collections/Shares.ts"
 
 export const SPAN_SECONDS = 10
+const STEPS = 20
+/** The budget frees what was spent in steps of this many milliseconds. */
+export const BUDGET_STEP = (SPAN_SECONDS * 1000) / STEPS
 /** Shedding a request can take a quarter of the work of serving it. Past this many shed for each answer, retries lose more than they win. */
 const SHED_PER_ANSWER = 3
 /** How far past that it must be, so that chance does not decide. */
@@ -19,8 +22,8 @@ export interface BudgetConfig {
 /** Caps retries and hedges at a share of recent calls, plus a reserve for quiet times. */
 export class Budget {
   config: BudgetConfig
-  private readonly calls = new RollingCount(SPAN_SECONDS * 1000, 20)
-  private readonly spent = new RollingCount(SPAN_SECONDS * 1000, 20)
+  private readonly calls = new RollingCount(SPAN_SECONDS * 1000, STEPS)
+  private readonly spent = new RollingCount(SPAN_SECONDS * 1000, STEPS)
   /** Retries that met an overload, less `SHED_PER_ANSWER` for each that got an answer. Made at the first, which few policies see. */
   private turnedAway: RollingCount | undefined = undefined
   private readonly supply = { capacity: 0, span: SPAN_SECONDS * 1000 }
@@ -63,7 +66,7 @@ export class Budget {
 
   /** A retry was answered with "overload". */
   recordOverload(now: number): void {
-    if (!this.config.hardCap) (this.turnedAway ??= new RollingCount(SPAN_SECONDS * 1000, 20)).add(now)
+    if (!this.config.hardCap) (this.turnedAway ??= new RollingCount(SPAN_SECONDS * 1000, STEPS)).add(now)
   }
 
   private earned(now: number): number {
