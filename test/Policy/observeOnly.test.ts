@@ -35,6 +35,15 @@ describe("a policy that only observes", () => {
     })
   )
 
+  it.effect("says so in the metrics of a keyed policy that has no key yet, until it acts", () =>
+    Effect.gen(function* () {
+      const policy = yield* KeyedPolicy.make("keyless", { timeout: 100, observeOnly })
+      expect(yield* PrometheusMetrics.format()).toMatch(/resilience_observe_only\{policy="keyless".*\} 1/)
+      yield* policy.reconfigure({ observeOnly: false })
+      expect(yield* PrometheusMetrics.format()).toMatch(/resilience_observe_only\{policy="keyless".*\} 0/)
+    })
+  )
+
   it.effect("neither retries nor hedges, and lifts a call's own timeout and the deadline that work can read", () =>
     Effect.gen(function* () {
       const options = { retry: {}, hedge: { after: 10 }, deadline: 500, timeout: 400, observeOnly } as const

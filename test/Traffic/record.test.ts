@@ -137,3 +137,15 @@ it.effect("counts a task once, though a worker's start put its timeout off", () 
     expect((yield* summed(recorder)).attempts).toEqual({ success: expect.arrayContaining([[1, 600, 600]]) })
   })
 )
+
+it.effect("records the later calls of a key that was waiting for room when the recording began", () =>
+  Effect.gen(function* () {
+    const policy = yield* KeyedPolicy.make("p", { bulkhead: { maxConcurrent: 5 } }, { capacity: 1 })
+    yield* start(policy.protect("first", ok(100)))
+    yield* start(policy.protect("second", ok(100), { wait: true }))
+    const recorder = yield* Traffic.record(policy)
+    yield* advance(200)
+    yield* together(policy.protect("second", ok(10)))
+    expect(yield* summed(recorder)).toMatchObject({ calls: 1, attempts: { success: [[1, 10, 10]] } })
+  })
+)

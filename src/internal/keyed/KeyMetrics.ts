@@ -13,6 +13,8 @@ const TROUBLE: ReadonlyArray<Decision["_tag"]> = ["Refused", "TimedOut", "StateC
 
 /** What the metrics need of a keyed policy. */
 export interface MeteredKeys {
+  /** The settings in force, which a reload replaces. */
+  readonly config: NonNullable<Metered["config"]>
   find(key: string): Core | undefined
   byKey(): Iterable<readonly [key: string, core: Core]>
 }
@@ -39,7 +41,15 @@ export class KeyMetrics {
     this.context = context
     this.most = labelsKeys ? MOST_LABELLED : 0
     const parts = (): ReadonlyArray<Core> => Array.from(keys.byKey(), ([, core]) => core)
-    this.removeCounters = registerMetrics({ ...whole, parts, keyGauges: [] }, context, undefined)
+    const source: Metered = {
+      ...whole,
+      parts,
+      keyGauges: [],
+      get config() {
+        return keys.config
+      }
+    }
+    this.removeCounters = registerMetrics(source, context, undefined)
   }
 
   add(key: string): void {

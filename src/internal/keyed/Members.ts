@@ -252,7 +252,8 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
     })
   }
 
-  private allCores(): ReadonlyArray<readonly [key: string, core: Core]> {
+  /** Unlike `byKey`, it has the keys that are waiting for room too. */
+  allCores(): ReadonlyArray<readonly [key: string, core: Core]> {
     return [...this.keys.cores(), ...Array.from(this.lobby.guests, ([key, { core }]) => [key, core] as const)]
   }
 
