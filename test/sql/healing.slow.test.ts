@@ -198,6 +198,23 @@ for (const database of [POSTGRES, MARIADB]) {
       })
     )
 
+    it.live("a transaction with a long timeout of its own has longer to stop than its policy's would give", () =>
+      Effect.gen(function* () {
+        const { policy, sql } = yield* setUp(database, { timeout: 1000 })
+        const began = Latch.makeUnsafe()
+        const ended = Latch.makeUnsafe()
+        const body = Effect.uninterruptible(Effect.all([began.open, Effect.sleep(1500), ended.open]))
+        const transaction = ResilientSql.transaction(policy, body, { timeout: "30 seconds" })
+        const logs = yield* logsOf(
+          Effect.gen(function* () {
+            const fiber = yield* start(Effect.provideService(transaction, SqlClient.SqlClient, sql))
+            yield* Effect.all([began.await, Fiber.interrupt(fiber), ended.await])
+          })
+        )
+        expect(logs.filter((line) => line.includes("replaced"))).toEqual([])
+      })
+    )
+
     it.live("a slow callback after the COMMIT does not cost the pool a connection", () =>
       Effect.gen(function* () {
         const { sql, transaction } = yield* setUp(database, { timeout: 1000 })

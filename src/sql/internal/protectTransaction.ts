@@ -17,6 +17,7 @@ import {
   judged,
   type Judgement,
   judgeSqlError,
+  millisOf,
   resolve,
   runnerFor,
   type RunOptions,
@@ -41,13 +42,15 @@ export const protectTransaction = Effect.fnUntraced(function* <A, E, R>(
   const policy = yield* resolve(source)
   const state = stateOf(policy)
   const config = configFor(policy, key)
+  // A bad value is refused by the call, before any attempt.
+  const ownTimeout = own.timeout === undefined ? undefined : millisOf(own.timeout)
   /** Attempts never overlap. */
   let latest: Transaction | undefined
 
   const attempt = (sql: SqlClient, by: object, work: Body<A, E, R>): Body<A, E | SqlError, R> =>
     Effect.suspend(() => {
       latest = new Transaction(sql)
-      return admitting(by, sql, latest.run(work, acting(config).timeout.duration))
+      return admitting(by, sql, latest.run(work, acting(config, ownTimeout).timeout.duration))
     })
   const call = (isSavepoint: boolean): RunOptions => ({
     ...own,
