@@ -36,7 +36,7 @@ const GARBAGE_MB = 64
 /** Twice V8's largest object. */
 const LARGEST_STEP_MB = 2048
 
-/** A process that holds no more than its limit can have as much again in garbage, or freed and not yet given back. */
+/** Room for one task's limit, and as much again for what earlier tasks left, garbage, and memory not yet given back. */
 export const ceilingOf = (limitMb: number): number => 2 * limitMb + GARBAGE_MB
 
 /** V8's abort at its own limit looks like any other crash, so that limit is put where the watchdog comes first. */
