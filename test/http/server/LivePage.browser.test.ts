@@ -36,6 +36,11 @@ it.effect.skipIf(lacksChromium)(
           await page.keyboard.type(text)
           await page.keyboard.press("Enter")
         }
+        // A refresh can show an order's effect before its answer closes the dialog, which holds the keyboard.
+        const order = async (text: string) => {
+          await enter(text)
+          await page.locator("dialog").waitFor({ state: "hidden" })
+        }
         const tab = async (times: number) => {
           while (times-- > 0) await page.keyboard.press("Tab")
         }
@@ -54,7 +59,7 @@ it.effect.skipIf(lacksChromium)(
         expect(await focused()).toBe("Force db")
         await enter("")
         await tab(2)
-        await enter("migration")
+        await order("migration")
         await page.locator("#policy-0").getByText("Forced open", { exact: true }).waitFor()
         expect(circuit()).toMatchObject({ state: "Open", order: { reason: "migration", endsInMillis: 900_000 } })
         expect(await focused()).toBe("Force db")
@@ -64,14 +69,14 @@ it.effect.skipIf(lacksChromium)(
         await page.keyboard.press("Shift+Tab")
         await enter("")
         await tab(1)
-        await enter("")
+        await order("")
         await page.locator("#policy-0").getByText("OK").waitFor()
         expect(circuit().forced).toBe(false)
         expect(await page.locator("details[open]").count()).toBe(1)
         expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360)
 
         await page.getByRole("button", { name: "Force key of" }).press("Enter")
-        await enter("healthy so far")
+        await order("healthy so far")
         await page.locator(".part", { hasText: "healthy so far" }).getByText("Forced open", { exact: true }).waitFor()
 
         const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor)

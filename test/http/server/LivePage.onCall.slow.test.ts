@@ -38,6 +38,13 @@ const sees = (page: Page, selector: string, hasText: string | RegExp = "") =>
 const press = (page: Page, name: string) =>
   Effect.promise(() => page.getByRole("button", { name, exact: true }).click())
 
+/** Sends an order, and waits for its answer. Until then the dialog is open, and takes all that is typed. */
+const confirm = (page: Page, verb: string) =>
+  Effect.andThen(
+    press(page, verb),
+    Effect.promise(() => page.locator("dialog").waitFor({ state: "hidden" }))
+  )
+
 const type = (page: Page, selector: string, text: string) => Effect.promise(() => page.fill(selector, text))
 
 const textsOf = (page: Page, selector: string) => Effect.promise(() => page.locator(selector).allTextContents())
@@ -135,12 +142,12 @@ describe.skipIf(lacksChromium)("the live page", { timeout: 120_000 }, () => {
         yield* sees(page, row(policy), "Found: 1.")
         expect(yield* textsOf(page, "h3")).toEqual([part])
         yield* press(page, `Force ${policy} / ${part}`)
-        yield* press(page, "Force")
+        yield* confirm(page, "Force")
         yield* type(page, "#find", "")
         yield* sees(page, row("search / r0"))
         yield* sees(page, row(`${policy} / ${part}`), "Forced open")
         yield* press(page, `Reset ${policy} / ${part}`)
-        yield* press(page, "Reset")
+        yield* confirm(page, "Reset")
         yield* sees(page, ".events li", `${policy} / ${part}Reset`)
       }
       expect((yield* hosts.snapshot).keys.forced).toEqual([])
@@ -155,7 +162,7 @@ describe.skipIf(lacksChromium)("the live page", { timeout: 120_000 }, () => {
       for (const key of ["acme ", "acne"]) {
         yield* press(page, "Force key of hosts")
         yield* type(page, "[name=key]", key)
-        yield* press(page, "Force")
+        yield* confirm(page, "Force")
         yield* sees(page, row(`hosts / ${key.trim()}`), "Forced open")
       }
       expect(yield* textsOf(page, "#notes p")).toEqual([expect.stringContaining('had no key "acne"')])
@@ -178,6 +185,7 @@ describe.skipIf(lacksChromium)("the live page", { timeout: 120_000 }, () => {
         yield* press(page, "Force db")
         yield* press(page, "Force")
         yield* sees(page, "#confirm:disabled", "Sending")
+        yield* Effect.promise(() => expect.poll(() => held, { timeout: 30_000 }).toHaveLength(sent + 1))
         yield* Effect.promise(() => page.press("[name=reason]", "Enter"))
         yield* press(page, "Close")
         yield* press(page, "Force cache")
@@ -307,7 +315,7 @@ describe.skipIf(lacksChromium)("the live page", { timeout: 120_000 }, () => {
       const location = "location /shop/ { proxy_pass http://app/; proxy_set_header Host $http_host; }"
       const page = yield* visit(`${yield* nginxBefore(Number(port), location)}/shop/resilience#token=${token}`)
       yield* press(page, "Force db")
-      yield* press(page, "Force")
+      yield* confirm(page, "Force")
       yield* sees(page, row("db"), "Forced open")
       expect((yield* db.snapshot).circuitBreaker.forced).toBe(true)
       yield* Scope.close(service, Exit.void)
