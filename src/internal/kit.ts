@@ -64,6 +64,7 @@ export {
   number,
   Percent,
   PositiveDuration,
+  Text,
   Unknown
 } from "./options/schema.ts"
 export { SourceSchema } from "./options/source.ts"

@@ -5,7 +5,7 @@ import type { InvalidOptions } from "../../Errors.ts"
 import { invalidOptions } from "../model/errors.ts"
 import { leaf, optional, Struct, withDefault } from "../options/Option.ts"
 import { decode, type Problem, show } from "../options/problems.ts"
-import { integer, number } from "../options/schema.ts"
+import { integer, number, Text } from "../options/schema.ts"
 
 const MOST_ENDPOINTS = 10_000
 const LONGEST_NAME = 512
@@ -13,7 +13,7 @@ const MOST_PROBLEMS = 20
 
 const EntrySchema = Struct({
   endpoint: leaf({ kind: "code" }, "a value", Predicate.isNotNullish),
-  name: optional(leaf<string>({ kind: "code" }, "a string", Predicate.isString)),
+  name: optional(Text),
   tier: withDefault(integer(1), 1),
   weight: withDefault(number(0.001, 1_000_000), 1)
 })

@@ -43,6 +43,7 @@ export const Percent = leaf<number>({ kind: "percent" }, "a percentage from 1 to
   isBetween(input, 1, 100)
 )
 export const Flag = leaf<boolean>({ kind: "boolean" }, "true or false", (input) => typeof input === "boolean")
+export const Text = /* @__PURE__ */ leaf<string>({ kind: "code" }, "a string", (input) => typeof input === "string")
 
 /** For a value that something else checks. */
 export const Unknown = /* @__PURE__ */ leaf({ kind: "code" }, "a value", () => true)

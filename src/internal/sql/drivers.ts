@@ -6,7 +6,8 @@ import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Connection } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
-import { fieldOf, findCause } from "../model/findCause.ts"
+import { findCause } from "../model/findCause.ts"
+import { valueAt } from "../model/verdict/factsOf.ts"
 
 /**
  * What an error says is wrong with its connection, which a new one would not have.
@@ -34,8 +35,6 @@ export interface Driver {
   readonly endsTransaction?: (cause: unknown) => boolean
 }
 
-const at = (value: unknown, ...path: ReadonlyArray<string>): unknown => path.reduce(fieldOf, value)
-
 const AILMENTS: Readonly<Record<string, Ailment>> = {
   "25006": "readOnly",
   "26000": "stalePlan",
@@ -50,19 +49,19 @@ const AILMENTS: Readonly<Record<string, Ailment>> = {
 }
 
 const postgres: Driver = {
-  detach: (connection) => at(connection, "connection", "base", "session", "socket") as Socket | undefined,
+  detach: (connection) => valueAt(connection, "connection.base.session.socket") as Socket | undefined,
   // `PgClient.makeClient` has one connection for life, and reports it as a pool of one.
   reconnects: (sql) =>
     Effect.map(
-      at(sql, "poolStats") as Effect.Effect<{ readonly max: number }>,
-      ({ max }) => max > 1 || at(sql, "config", "maxConnections") !== undefined
+      valueAt(sql, "poolStats") as Effect.Effect<{ readonly max: number }>,
+      ({ max }) => max > 1 || valueAt(sql, "config.maxConnections") !== undefined
     ),
   isReadOnly: "SELECT 1 WHERE current_setting('transaction_read_only') = 'on'"
 }
 
 const mysql: Driver = {
   detach: (connection) => {
-    const pooled = at(connection, "conn") as { readonly stream: Socket; destroy(): void } | undefined
+    const pooled = valueAt(connection, "conn") as { readonly stream: Socket; destroy(): void } | undefined
     // This only takes it out of the pool. A statement that is waiting for its answer would go on waiting.
     pooled?.destroy()
     return pooled?.stream
@@ -71,19 +70,19 @@ const mysql: Driver = {
   // Which of these a server has depends on its make and version.
   isReadOnly: `SHOW VARIABLES WHERE Value <> 'OFF'
     AND Variable_name IN ('read_only', 'innodb_read_only', 'tx_read_only', 'transaction_read_only')`,
-  endsTransaction: (cause) => ["ER_LOCK_DEADLOCK", "ER_CHECKREAD"].includes(String(at(cause, "code")))
+  endsTransaction: (cause) => ["ER_LOCK_DEADLOCK", "ER_CHECKREAD"].includes(String(valueAt(cause, "code")))
 }
 
 const DRIVERS: Readonly<Record<string, Driver>> = { pg: postgres, mysql2: mysql }
 
 export const driverOf = (sql: SqlClient): Driver | undefined => DRIVERS[sql.driver]
 
-const isSqlError = (error: unknown): error is SqlError => at(error, "_tag") === "SqlError"
+const isSqlError = (error: unknown): error is SqlError => valueAt(error, "_tag") === "SqlError"
 
 /** The drivers' codes do not overlap, so it need not be known whose error it is. */
 export const ailmentOf = (error: unknown): Ailment | undefined => {
-  const cause = at(findCause(error, isSqlError), "reason", "cause")
+  const cause = valueAt(findCause(error, isSqlError), "reason.cause")
   if (cause === undefined) return undefined
   // "Cached plan must not change result type" shares its code with every unsupported feature, and is translated.
-  return at(cause, "routine") === "RevalidateCachedQuery" ? "stalePlan" : AILMENTS[String(at(cause, "code"))]
+  return valueAt(cause, "routine") === "RevalidateCachedQuery" ? "stalePlan" : AILMENTS[String(valueAt(cause, "code"))]
 }

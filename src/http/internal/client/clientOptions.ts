@@ -5,7 +5,6 @@ import type * as Fiber from "effect/Fiber"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Option from "effect/Option"
-import * as Predicate from "effect/Predicate"
 import {
   callback,
   converted,
@@ -16,6 +15,7 @@ import {
   optional,
   PositiveDuration,
   Struct,
+  Text,
   withDefault
 } from "../../../internal/kit.ts"
 import type { Classify } from "../../../Options.ts"
@@ -43,7 +43,7 @@ const ClientSchema = Struct({
   classify: Classifier,
   cost: optional(callback<(request: HttpClientRequest, body: string) => number>()),
   actualCost: optional(callback<(response: HttpClientResponse, body: string) => number | undefined>()),
-  baseUrl: optional(leaf<string>({ kind: "code" }, "a string", Predicate.isString)),
+  baseUrl: optional(Text),
   streaming: withDefault(Flag, false)
 })
 

@@ -16,6 +16,7 @@ import {
   PositiveDuration,
   SourceSchema,
   Struct,
+  Text,
   withDefault
 } from "../../../internal/kit.ts"
 import type { Level } from "../../../Priority.ts"
@@ -35,7 +36,7 @@ const SharedQuotaSchema = Struct({
     (input) => Predicate.isFunction(input) || isLimit(input)
   ),
   per: withDefault(FinitePositiveDuration, "1 second"),
-  name: withDefault(leaf<string>({ kind: "code" }, "a string", Predicate.isString), "quota")
+  name: withDefault(Text, "quota")
 })
 
 export type SharedQuotaConfig = typeof SharedQuotaSchema.Type
