@@ -1,4 +1,5 @@
 /** Reads the facts from an error and the errors inside it. It never throws, whatever their getters do. */
+import { groupBy } from "effect/Array"
 import * as Duration from "effect/Duration"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
@@ -34,24 +35,27 @@ const compile = (test: Test): ((value: unknown) => boolean) => {
   }
 }
 
-/** Gives the first of these shapes that an error has. Many begin with the same field, so each such field is read once. */
+/** The field that a shape looks at first, and its pattern for that if it has one. */
+const leadOf = ({ has }: Shape): { readonly name?: string; readonly pattern?: RegExp } => {
+  const [name, test] = Object.entries<Test>(has as never)[0] ?? []
+  return name === undefined ? {} : test instanceof RegExp ? { name, pattern: test } : { name }
+}
+
+/** Gives the first of these shapes that an error has. Those that begin with the same field are ruled out by one look at it. */
 const finderOf = (shapes: ReadonlyArray<Shape>): ((error: object) => Shape | undefined) => {
-  const names: Array<string> = []
-  const rows = shapes.map((shape) => {
-    const [first, ...rest] = typeof shape.has === "object" ? Object.entries<Test>(shape.has as never) : []
-    if (first === undefined) return { shape, index: 0, firstFits: undefined, restFits: compile(shape.has) }
-    const [name, test] = first
-    if (!names.includes(name)) names.push(name)
-    return { shape, index: names.indexOf(name), firstFits: compile(test), restFits: compile(Object.fromEntries(rest)) }
+  const rows = shapes.map((shape, place) => ({ ...leadOf(shape), place, fits: compile(shape.has) }))
+  const alike = Object.values(groupBy(rows, ({ name, pattern }) => `${name} ${pattern?.flags}`))
+  const groups = alike.map((group) => {
+    const [{ name, pattern }] = group
+    const any = pattern === undefined || new RegExp(group.map((row) => row.pattern!.source).join("|"), pattern.flags)
+    return { group, mayFit: compile(name === undefined ? true : { [name]: any }) }
   })
   return (error) => {
-    const fields = names.map((name) => fieldOf(error, name))
-    for (const { firstFits, index, restFits, shape } of rows) {
-      const field = fields[index]
-      if (firstFits !== undefined && (field === undefined || field === null || !firstFits(field))) continue
-      if (restFits(error)) return shape
+    let first = shapes.length
+    for (const { group, mayFit } of groups) {
+      if (mayFit(error)) first = group.find(({ fits, place }) => place < first && fits(error))?.place ?? first
     }
-    return undefined
+    return shapes[first]
   }
 }
 
