@@ -1,8 +1,10 @@
 // HTTP clients and SDKs, against mocks.
 import assert from "node:assert/strict"
+import dns from "node:dns"
 import type { RequestListener } from "node:http"
 import { describe, it, type TestContext } from "node:test"
 import { GetObjectCommand } from "@aws-sdk/client-s3"
+import axios from "axios"
 import got from "got"
 import Stripe from "stripe"
 import superagent from "superagent"
@@ -171,9 +173,42 @@ describe("input that the client will not send", () => {
       await checkFlood(() => got(url, { ...init, retry: { limit: 0 } } as never))
     }
   })
-  it("superagent: a value that is not JSON", async (t) => {
+  for (const client of ["fetch", "axios", "axios on fetch", "ky", "ofetch", "Octokit", "OpenAI", "Anthropic"]) {
+    it(`${client}: a file's URL`, () => checkFlood(() => CLIENTS[client]!.call({ url: "file:///nothing" })))
+  }
+  it("superagent: a URL that is not HTTP, whose scheme it takes for a host", async (t) => {
+    t.mock.method(dns, "lookup", (hostname: string, _: unknown, done: (error: Error) => void) => {
+      setImmediate(done, Object.assign(new Error("not found"), { code: "ENOTFOUND", syscall: "getaddrinfo", hostname }))
+    })
+    for (const url of ["ftp://127.0.0.1/", "file:///nothing"]) await checkFlood(() => superagent.get(url))
+    await check(() => superagent.get("http://gone.invalid/"), "outage")
+    await check(() => fetch("http://ftp/"), "outage")
+  })
+  it("superagent: a value that is not JSON, or a header with none", async (t) => {
     const { url } = await serve(t, silence)
-    await checkFlood(() => superagent.post(url).send({ id: 1n }))
+    for (const body of [{ id: 1n }, 1n]) await checkFlood(() => superagent.post(url).send(body as never))
+    await checkFlood(() => superagent.get(url).set({ name: undefined }))
+  })
+  it("axios, superagent, got, Stripe and OpenAI: a value that contains itself", async (t) => {
+    const { url } = await serve(t, silence)
+    const circular: Record<string, never> = {}
+    Object.assign(circular, { circular })
+    await checkFlood(() => axios.post(url, circular, { proxy: false }))
+    await checkFlood(() => axios.get(url, { params: circular, proxy: false }))
+    await checkFlood(() => superagent.get(url).query(circular))
+    await checkFlood(() => got(url, { searchParams: circular }))
+    await checkFlood(() => stripeAt(url, {}).customers.create({ metadata: circular }))
+    await checkFlood(() => openai({ url }).get("/", { query: circular }))
+  })
+  it("axios: a body that it cannot encode, or that is over its limit", async (t) => {
+    const { url } = await serve(t, silence)
+    await checkFlood(() => axios.post(url, 1n, { proxy: false }))
+    await checkFlood(() => axios.post(url, "long", { maxBodyLength: 1, proxy: false }))
+  })
+  it("got: half a URL, or a header that is null", async (t) => {
+    const { url } = await serve(t, silence)
+    for (const half of ["/path", url.replace("//", "")]) await checkFlood(() => got(half))
+    await checkFlood(() => got(url, { headers: { name: null as never } }))
   })
   it("Stripe, S3 and OpenAI: text that was cut in the middle of an emoji", async (t) => {
     const { url } = await serve(t, silence)
@@ -192,11 +227,17 @@ describe("input that the client will not send", () => {
       await checkFlood(() => google({ url }).models.generateContent({ model: "m", contents: "hi", ...wrong }))
     }
   })
-  it("fetch and OpenAI: a bad header", async (t) => {
+  it("fetch: a forbidden method", async (t) => {
     const { url } = await serve(t, silence)
+    await checkFlood(() => fetch(url, { method: "TRACK" }))
+  })
+  it("fetch, OpenAI and Anthropic: a bad header", async (t) => {
+    const { url } = await serve(t, silence)
+    await checkFlood(() => openai({ url }).models.retrieve("m", { headers: { "a b": "c" } }))
     for (const value of ["a\nb", "→"]) {
       await checkFlood(() => fetch(url, { headers: { name: value } }))
       await checkFlood(() => openai({ url }).models.retrieve("m", { headers: { name: value } }))
+      await checkFlood(() => anthropic({ url }).models.retrieve("m", {}, { headers: { name: value } }))
     }
   })
   it("S3: no key, or a bad bucket", async (t) => {

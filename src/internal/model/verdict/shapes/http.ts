@@ -12,9 +12,13 @@ export const AWS: Codes = {
   timeout: /(^|#)RequestTimeout(Exception)?$/
 }
 
-/** What axios, got, the AWS SDK, OpenAI, Anthropic and Google GenAI say of input that they will not send. */
+/** What axios, got, superagent, the AWS SDK, OpenAI, Anthropic and Google GenAI say of input that they will not send. */
 const NOT_SENT =
-  /^(Unsupported protocol |The `\w+` method cannot be used with a body|(No|Empty) value provided for input HTTP label|Bucket name shouldn't|Path parameters result in path with invalid|Streaming is required for|contents are required$|model is required and|invalid model parameter$)/
+  /^(Unsupported protocol |protocol mismatch$|The `\w+` method cannot be used with a body|Option '.*': Expected |Use `undefined` instead|`url` (protocol )?must |Cannot send value of type|Header name must be|The value of the `.*` header contains|(No|Empty) value provided for input HTTP label|Bucket name shouldn't|Path parameters result in path with invalid|Streaming is required for|contents are required$|model is required and|invalid model parameter$)/
+
+/** superagent puts `http://` before any other URL, and then looks its scheme up as a host. Its errors all have a `response`. */
+const lookedUpScheme = (error: { readonly hostname?: string }): boolean =>
+  "response" in error && /^(s?ftps?|file|wss?|https?)$/.test(error.hostname ?? "")
 
 const AI_BAD_INPUT =
   /^AI_(Invalid(Prompt|Argument|ToolInput|MessageRole|DataContent)|MissingToolResults|UnsupportedFunctionality|NoObjectGenerated|TypeValidation)Error$/
@@ -39,6 +43,7 @@ export const HTTP: ReadonlyArray<Shape> = [
   },
   // superagent
   { has: { code: "ECONNABORTED", timeout: true }, means: "timeout" },
+  { has: lookedUpScheme, means: "answer" },
   { has: { code: "ABORTED", message: "Aborted" }, means: "aborted" },
   { has: { response: { status: true, text: true, header: true } }, at: { ...RESPONSE, body: "response.text" } },
   // Octokit's GraphQL errors come with a 200.
@@ -51,6 +56,8 @@ export const HTTP: ReadonlyArray<Shape> = [
   // ky and ofetch, and then axios, Octokit and any other error with a response
   { has: { response: { status: true, headers: true }, data: true }, at: { ...RESPONSE, body: "data" } },
   { has: { response: { status: true, headers: true } }, at: RESPONSE },
+  // With no response, it is axios that found the request bad.
+  { has: { isAxiosError: true, code: /^ERR_BAD_(REQUEST|OPTION)/ }, means: "answer" },
   // undici
   { has: { code: "UND_ERR_RESPONSE" }, at: { status: "statusCode", headers: "headers", body: "body" } },
   // Stripe gives no status for a body that is not JSON, such as a proxy's 502.

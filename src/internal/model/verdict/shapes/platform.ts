@@ -10,16 +10,16 @@ const BAD_CERTIFICATE =
 const BAD_TLS =
   /wrong version number|packet length too long|alert (bad certificate|certificate|unknown ca|protocol version)/
 
-/** A header, a value for JSON, a date, or text with half of an emoji in it. */
+/** A header, a value for JSON or one that contains itself, a date, or text with half of an emoji in it. */
 const CANNOT_BE_ENCODED =
-  /^(Headers\.\w+: |Cannot convert argument to a ByteString|(Do not know how to|Cannot) serialize (a )?BigInt|Converting circular structure|Invalid time value$|URI malformed$)/
+  /^(Headers\.\w+: |Cannot convert argument to a ByteString|(Do not know how to|Cannot) serialize (a )?BigInt|Converting circular structure|Cyclic object value$|Maximum call stack size exceeded|Invalid time value$|URI malformed$)/
 
-/** Node's `fetch` reports the last two as it reports an outage. */
+/** Node's `fetch` reports the last three as it reports an outage. The very last is for a `file:` URL. */
 const NOT_A_REQUEST =
-  /^(Request (cannot be constructed from a URL|with GET\/HEAD method)|'.*' is not a valid HTTP method|bad port$|unknown scheme$)/
+  /^(Request (cannot be constructed from a URL|with GET\/HEAD method)|'.*' (is not a valid HTTP method|HTTP method is unsupported)|bad port$|unknown scheme$|not implemented\.\.\. yet)/
 
 const BAD_ARGUMENT =
-  /^(ERR_(INVALID_(URL|CHAR|HTTP_TOKEN|ARG_TYPE)|UNESCAPED_CHARACTERS|UNSUPPORTED_PROTOCOL|OUT_OF_RANGE)|UND_ERR_(INVALID_ARG|NOT_SUPPORTED|REQ_CONTENT_LENGTH_MISMATCH))$/
+  /^(ERR_(INVALID_(URL|CHAR|HTTP_TOKEN|ARG_TYPE)|HTTP_INVALID_HEADER_VALUE|UNESCAPED_CHARACTERS|UNSUPPORTED_PROTOCOL|OUT_OF_RANGE)|UND_ERR_(INVALID_ARG|NOT_SUPPORTED|REQ_CONTENT_LENGTH_MISMATCH))$/
 
 /** When a name has several addresses, Node tries each and gives one error for all. */
 const noneConnected = (errors: ReadonlyArray<unknown>): boolean =>
