@@ -113,7 +113,7 @@ describe("a transition", () => {
         ])
       })
       expect((yield* logsOf(story)).map((line) => line.replace(/.*"db":? /, ""))).toEqual([
-        'Closed -> Open (20 of 50 calls failed, 40%; 20 bad in a row; the last error was "GatewayDown")',
+        'Closed -> Open (20 of 50 attempts failed, 40%; 20 bad in a row; the last error was "GatewayDown")',
         "Open -> HalfOpen",
         'HalfOpen -> Open (1 of 1 trials failed, 100%; the last error was "RangeError")',
         "was reset",
@@ -178,7 +178,7 @@ describe("a transition", () => {
         yield* timed(db.protect(after(200, ok)), 200)
       })
       expect(yield* logsOf(story)).toEqual([
-        'Warn: Circuit "db": Closed -> Open (1 of 2 calls failed, 50%; 1 slow, 50%; the last error was "status 503")'
+        'Warn: Circuit "db": Closed -> Open (1 of 2 attempts failed, 50%; 1 slow, 50%; the last error was "status 503")'
       ])
     })
   )

@@ -63,7 +63,7 @@ export const reasonFor = (transition: Transition): string | undefined => {
   if (by !== "results") return { fleet: "by the fleet", order: "reset", time: undefined }[by]
   if (transition.to === "Closed" && calls === failures) return "a call succeeded"
   if (transition.to === "Closed") return `${calls - failures} of ${calls} trials succeeded`
-  const what = from === "HalfOpen" ? "trials" : "calls"
+  const what = from === "HalfOpen" ? "trials" : "attempts"
   const failed = `${failures} of ${calls} ${what} failed, ${Math.round(failurePercent)}%`
   const slow = slowCalls === 0 ? "" : `; ${slowCalls} slow, ${Math.round(slowPercent)}%`
   const run = badInARow > 1 ? `; ${badInARow} bad in a row` : ""

@@ -99,7 +99,7 @@ describe("the log", () => {
         yield* breaker.circuit.forceOpen
       })
       expect(yield* logsOf(story)).toEqual([
-        'Warn: Circuit "a\\"\\nb": Closed -> Open (1 of 1 calls failed, 100%)',
+        'Warn: Circuit "a\\"\\nb": Closed -> Open (1 of 1 attempts failed, 100%)',
         'Info: Circuit "a\\"\\nb": Open -> HalfOpen',
         'Info: Circuit "a\\"\\nb": HalfOpen -> Closed (1 of 1 trials succeeded)',
         'Warn: Circuit "a\\"\\nb" is forced open until it is reset',
