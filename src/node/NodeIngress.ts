@@ -15,11 +15,10 @@ import { EntranceSchema } from "../http/internal/server/options.ts"
 import * as LivePage from "../http/LivePage.ts"
 import { CurrentDoor, decodeOrThrow, FiniteDuration, Flag, Struct, watchingDoor, withDefault } from "../internal/kit.ts"
 import type { Level } from "../Priority.ts"
-import { findRequestsIn } from "../promise/internal/ambient.ts"
+import { surroundings } from "../promise/internal/ambient.ts"
 import { insideOf, named } from "../promise/internal/build.ts"
 import type * as Resilience from "../promise/Resilience.ts"
 import { Guard } from "./internal/guard/Guard.ts"
-import { requests } from "./internal/guard/NodeVisit.ts"
 import { send } from "./internal/guard/response.ts"
 import { loopDoor } from "./internal/shedding/LoopDoor.ts"
 
@@ -92,7 +91,6 @@ export const guard = <Name extends string>(
   const entrance = run(Effect.provideService(Entrance.make({ ...config, tenant }), CurrentDoor, door))
   const guard = new Guard(entrance, listener, context)
   run(Scope.addFinalizer(servers, guard.drain(drain)))
-  findRequestsIn(requests)
   return guard.serve
 }
 
@@ -109,7 +107,7 @@ export const errorHandler = (
   const answer = Ingress.responseFor(error)
   if (answer !== undefined && !response.headersSent) return send(response, answer)
   // The guard has answered, or the client has left, and this is only how the handler learnt of it.
-  const isEcho = error !== undefined && error === requests.getStore()?.stopped
+  const isEcho = error !== undefined && error === surroundings().request?.stopped
   if (isEcho) response.end()
   else next(error)
 }

@@ -68,6 +68,7 @@ export interface Options<Name extends string = string> {
 
 /** What `addMetricsTo` needs of a prom-client `Registry`. */
 export interface Registry {
+  getMetricsAsArray: () => ReadonlyArray<unknown>
   registerMetric(metric: never): void
   removeSingleMetric(name: string): void
 }

@@ -14,13 +14,20 @@ export type Classify<A = unknown> = (result: PromiseSettledResult<A>) => Verdict
 /** Options in which `classify` is given a promise's result. */
 export type ForPromises<O> = Omit<O, "classify"> & { readonly classify?: Classify | undefined }
 
-/** What any call can say about itself. Under `NodeIngress.guard`, the priority and the tenant are the request's by default. */
-export interface CallOptions<A = unknown> extends Pick<Policy.CallOptions<A>, "actualCost" | "expected"> {
-  /** Stops the call, which then rejects with the signal's reason. That does not count against the dependency. */
-  readonly signal?: AbortSignal | undefined
+/** Whose call it is. Calls inside it inherit both. The default is what the call or the guarded request around it has. */
+export interface Caller {
   readonly priority?: Level | undefined
   /** An id, or `{ id, weight }`. */
   readonly tenant?: Identity
+}
+
+/** What `fetchWith` takes. */
+export interface FetchOptions extends AdapterOptions, Caller {}
+
+/** What any call can say about itself. */
+export interface CallOptions<A = unknown> extends Caller, Pick<Policy.CallOptions<A>, "actualCost" | "expected"> {
+  /** Stops the call, which then rejects with the signal's reason. That does not count against the dependency. */
+  readonly signal?: AbortSignal | undefined
   /** Replaces the policy's `classify` for this call. */
   readonly classify?: Classify<A> | undefined
 }
@@ -60,8 +67,8 @@ export interface Methods<S extends Section, Key extends Array<unknown> = [], At 
   ) => AsyncGenerator<A, void, undefined>
   /** A standard `fetch` under the policy. It knows which requests are safe to repeat. */
   readonly fetch: typeof globalThis.fetch
-  /** The same with options, such as a `baseUrl`. */
-  readonly fetchWith: (options: AdapterOptions) => typeof globalThis.fetch
+  /** The same with options, such as a `baseUrl` or a `tenant`. */
+  readonly fetchWith: (options: FetchOptions) => typeof globalThis.fetch
 }
 
 type Promised<Member> =

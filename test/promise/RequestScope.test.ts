@@ -1,18 +1,15 @@
 import { Effect } from "effect"
 import { TestClock } from "effect/testing"
 import { expect, it } from "vitest"
-import { requests } from "../../src/node/internal/guard/NodeVisit.ts"
 import { RequestScope } from "../../src/promise/internal/RequestScope.ts"
-import { findRequestsIn, toPromise } from "../../src/promise/internal/ambient.ts"
-
-findRequestsIn(requests)
+import { toPromise, within } from "../../src/promise/internal/ambient.ts"
 
 it("lets a timer or a connection that outlives a stopped request make calls again", () =>
   Effect.gen(function* () {
     const context = yield* Effect.context<never>()
     const scope = new RequestScope(context)
     const call = (work: Effect.Effect<unknown>) =>
-      requests.run(scope, () => toPromise(work, context)).catch((error: { _tag: string }) => error._tag)
+      within({ request: scope }, () => toPromise(work, context)).catch((error: { _tag: string }) => error._tag)
     const quick = Effect.promise(async () => "ran")
     const slowToStop = call(Effect.uninterruptible(Effect.sleep("1 minute")))
     scope.timeIsUp()

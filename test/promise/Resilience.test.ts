@@ -144,6 +144,25 @@ describe("stream", () => {
     expect(one.snapshot().bulkhead.running).toBe(0)
   })
 
+  it("has closed its source, and counts no failure, when its consumer stops after its signal", async () => {
+    const { one } = (await make({ one: { bulkhead: { maxConcurrent: 1 } } })).policies
+    const controller = new AbortController()
+    const closed = vi.fn()
+    async function* source() {
+      try {
+        yield* [1, 2]
+      } finally {
+        closed(await sleep(1))
+      }
+    }
+    for await (const _ of one.stream(source, { signal: controller.signal })) {
+      controller.abort("mine")
+      break
+    }
+    expect(closed).toHaveBeenCalledOnce()
+    expect(one.snapshot()).toMatchObject({ bulkhead: { running: 0 }, totals: { calls: { failure: 0 } } })
+  })
+
   it("is stopped by its signal while its consumer is busy elsewhere", async () => {
     const { one } = (await make({ one: { bulkhead: { maxConcurrent: 1 } } })).policies
     const controller = new AbortController()
@@ -186,6 +205,59 @@ it("gives a fetch that retries", async () => {
   const baseUrl = `http://127.0.0.1:${(server.address() as AddressInfo).port}`
   expect([await (await one.fetch(baseUrl)).text(), requests]).toEqual(["ok", 3])
   expect((await one.fetchWith({ baseUrl })("/a")).url).toBe(`${baseUrl}/a`)
+})
+
+describe("a priority and a tenant", () => {
+  const caller = { priority: "critical", tenant: "acme" } as const
+  const setUp = async () => {
+    const server = createServer(({ headers }, response) => response.end(headers["x-request-priority"] ?? "normal"))
+    await once(server.listen(0, "127.0.0.1"), "listening")
+    onTestFinished(() => void server.close())
+    const baseUrl = `http://127.0.0.1:${(server.address() as AddressInfo).port}`
+    const bulkhead = { maxConcurrent: 1, maxQueue: 5, maxWait: "1 minute" } as const
+    const { inner, outer } = (await make({ outer: { bulkhead, retry }, inner: { timeout: "1 minute" } })).policies
+    return {
+      inner,
+      outer,
+      baseUrl,
+      levelSent: async () => (await inner.fetch(baseUrl)).text(),
+      tenants: () => inner.snapshot().tenants?.busiest.map(({ id }) => id)
+    }
+  }
+
+  it("can be given to a fetch", async () => {
+    const { baseUrl, inner, tenants } = await setUp()
+    const response = await inner.fetchWith({ baseUrl, ...caller })("/")
+    expect([await response.text(), tenants()]).toEqual(["critical", ["acme"]])
+  })
+
+  it("reach the calls that a run's attempts and its fallback make, and those of a stream", async () => {
+    const { levelSent, outer, tenants } = await setUp()
+    const levels: Array<string> = []
+    const note = async () => void levels.push(await levelSent())
+    const failing = () => note().then(() => Promise.reject(new Error("down")))
+    await outer.run(failing, { ...idempotent, ...caller, fallback: note })
+    async function* source() {
+      yield await note()
+      yield await note()
+    }
+    for await (const _ of outer.stream(source, { ...idempotent, ...caller })) await note()
+    expect(levels).toEqual([...Array(5).fill("critical"), "normal", "critical", "normal"])
+    expect(tenants()).toEqual(["acme"])
+  })
+
+  it("each give way to an inner call's own", async () => {
+    const { inner, levelSent, outer, tenants } = await setUp()
+    const inside = (own: object) => outer.run(() => inner.run(levelSent, own), { ...idempotent, ...caller })
+    expect([await inside({ tenant: "other" }), tenants()]).toEqual(["critical", ["other"]])
+    expect([await inside({ priority: "low" }), tenants()?.toSorted()]).toEqual(["low", ["acme", "other"]])
+  })
+
+  it("do not pass to the call that gets the slot next", async () => {
+    const { levelSent, outer } = await setUp()
+    const calls = [{}, caller, {}].map((own) => outer.run(levelSent, { ...idempotent, ...own }))
+    expect(await Promise.all(calls)).toEqual(["normal", "critical", "normal"])
+  })
 })
 
 it("takes keyed policies and balancers", async () => {
@@ -297,7 +369,6 @@ describe("in a prom-client registry", () => {
     new Counter({ name: "mine_total", help: "mine", registers: [registry] }).inc()
     resilience.addMetricsTo(registry)
     await resilience.policies.one.run(() => 1, { fallback: () => 2 })
-    await registry.metrics()
     expect(samples(await registry.metrics())).toEqual(samples(resilience.metrics()))
     await resilience.close()
     expect(registry.getMetricsAsArray().map(({ name }) => name)).toEqual(["mine_total"])

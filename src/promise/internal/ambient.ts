@@ -1,38 +1,59 @@
-/** How a call finds the request that it is part of, and runs as a promise. */
+/** How a call finds the request or the call that it is part of, and runs as a promise. */
 import * as Cause from "effect/Cause"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import type * as AsyncHooks from "node:async_hooks"
+import { withIdentity } from "../../http/internal/server/caller.ts"
+import * as Priority from "../../Priority.ts"
+import type { Caller, CallOptions } from "../Runner.ts"
 import type { RequestScope } from "./RequestScope.ts"
 
-/** What is needed of an `AsyncLocalStorage`, which not every platform has. */
-interface Storage {
-  getStore(): RequestScope | undefined
-  run<A>(store: RequestScope, work: () => A): A
+/** What a call inherits: the request, and over that whatever the calls around it said of their caller. */
+interface Surroundings extends Caller {
+  readonly request?: RequestScope | undefined
 }
 
-let storage: Storage | undefined
+type Call = Caller & Pick<CallOptions, "signal">
 
-export const findRequestsIn = (given: Storage): void => void (storage = given)
+const NOTHING: Surroundings = {}
 
-export const noteWrite = (): void => storage?.getStore()?.noteWrite()
+/** An import would keep this entry point out of browsers and workerd. Where there is none, nothing is inherited. */
+const hooks: typeof AsyncHooks | undefined = globalThis.process?.getBuiltinModule?.("node:async_hooks")
+const storage = hooks && new hooks.AsyncLocalStorage<Surroundings>()
+
+export const surroundings = (): Surroundings => storage?.getStore() ?? NOTHING
+
+export const within = <A>(around: Surroundings, work: () => A): A => (storage ? storage.run(around, work) : work())
+
+export const noteWrite = (): void => surroundings().request?.noteWrite()
 
 export const outsideRequest = <A>(work: () => A): A => {
-  const request = storage?.getStore()
-  return request === undefined ? work() : storage!.run(request.detached(), work)
+  const around = surroundings()
+  return around.request === undefined ? work() : within({ ...around, request: around.request.detached() }, work)
+}
+
+const asCaller = <A>(work: Effect.Effect<A, unknown>, { priority, tenant }: Caller): Effect.Effect<A, unknown> => {
+  const ranked = priority === undefined ? work : Priority.with(work, priority)
+  return tenant === undefined ? ranked : withIdentity(ranked, tenant)
 }
 
 /** Runs an effect as part of the current request, if there is one. If that is stopped, or by the signal, it fails with the reason. */
 export const start = <A>(
   effect: Effect.Effect<A, unknown>,
   context: Context.Context<never>,
-  signal: AbortSignal | undefined,
+  call: Call,
   onExit: (exit: Exit.Exit<A, unknown>) => void
 ): void => {
-  const request = storage?.getStore()
+  const around = surroundings()
+  const { request } = around
+  const { priority = around.priority, signal, tenant = around.tenant } = call
   const whyStopped = (): unknown => (signal?.aborted ? signal.reason : request?.stopped)
   if (signal?.aborted || request?.stopped !== undefined) return onExit(Exit.fail(whyStopped()))
-  const fiber = Effect.runForkWith(request?.context ?? context)(effect)
+  const caller = { request, priority, tenant }
+  const fork = () => Effect.runForkWith(request?.context ?? context)(asCaller(effect, caller))
+  // A fiber keeps the storage that it began with. Using that slows every promise on Node 20, so only news is put there.
+  const fiber = priority === around.priority && tenant === around.tenant ? fork() : within(caller, fork)
   if (signal === undefined && request === undefined) return void fiber.addObserver(onExit)
 
   let stopped: Exit.Exit<never, unknown> | undefined
@@ -55,10 +76,10 @@ export const start = <A>(
 export const toPromise = <A>(
   effect: Effect.Effect<A, unknown>,
   context: Context.Context<never>,
-  signal?: AbortSignal
+  call: Call = {}
 ): Promise<A> =>
   new Promise((resolve, reject) =>
-    start(effect, context, signal, (exit) =>
+    start(effect, context, call, (exit) =>
       exit._tag === "Success" ? resolve(exit.value) : reject(Cause.squash(exit.cause))
     )
   )

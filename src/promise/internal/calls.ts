@@ -2,17 +2,12 @@
 import * as Cause from "effect/Cause"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
-import * as Latch from "effect/Latch"
-import * as Pull from "effect/Pull"
-import * as Scope from "effect/Scope"
+import { constVoid } from "effect/Function"
 import * as Stream from "effect/Stream"
-import { withIdentity } from "../../http/internal/server/caller.ts"
 import { countFallback, failureOf, isTroubleOrUnknown, listeningTo, show } from "../../internal/kit.ts"
 import type { Classify } from "../../Options.ts"
-import * as Priority from "../../Priority.ts"
 import type { CallOptions, ForPromises, RunOptions } from "../Runner.ts"
-import { start, toPromise } from "./ambient.ts"
+import { toPromise } from "./ambient.ts"
 
 type Work<A = unknown> = Effect.Effect<A, unknown>
 
@@ -40,11 +35,6 @@ export const forEffects = <O extends ForPromises<object> | undefined>(options: O
         : { status: "rejected", reason: failureOf(exit) }
     )
   return { ...options, classify: onExit }
-}
-
-export const asCaller = <A>(work: Work<A>, { priority, tenant }: CallOptions): Work<A> => {
-  const ranked = priority === undefined ? work : Priority.with(work, priority)
-  return tenant === undefined ? ranked : withIdentity(ranked, tenant)
 }
 
 /** Most errors of promise code are plain ones, so unlike `Fallback.whenDown` it takes one that says nothing for a failure. */
@@ -93,42 +83,34 @@ export const streamOf = (open: Open): Stream.Stream<unknown, unknown> =>
     })
   )
 
+/** One fiber runs the whole stream and waits at each element, so a stop frees the slot even if the consumer is stuck. */
 export async function* iterate(
   stream: Stream.Stream<unknown, unknown>,
   context: Context.Context<never>,
   call: CallOptions
 ): AsyncGenerator<unknown, void, undefined> {
-  const scope = Scope.makeUnsafe()
-  const step = <A>(work: Work<A>): Promise<A> => toPromise(asCaller(work, call), context, call.signal)
-  let closing: Promise<void> | undefined
-  const close = (exit: Exit.Exit<void>): Promise<void> =>
-    (closing ??= Effect.runPromiseWith(context)(Scope.close(scope, exit)))
-
-  // Between steps nothing else listens for a stop, and a consumer who is stuck would keep the slot for good.
-  const isOver = Latch.makeUnsafe()
-  let isBetweenSteps = false
-  let stopped: Cause.Cause<unknown> | undefined
-  start(isOver.await, context, call.signal, (exit) => {
-    if (exit._tag === "Success") return
-    stopped = exit.cause
-    // If this fails, the consumer learns of it below.
-    if (isBetweenSteps) close(Exit.interrupt()).catch(() => {})
-  })
+  let offer: (element: IteratorResult<unknown>) => void
+  let goOn: ((isWanted: Effect.Effect<boolean>) => void) | undefined
+  const nextOffer = (): Promise<IteratorResult<unknown>> => new Promise((resolve) => (offer = resolve))
+  const offering = Stream.runForEachWhile(stream, (value) =>
+    Effect.callback<boolean>((resume) => {
+      goOn = resume
+      offer({ value })
+    })
+  )
+  let offered = nextOffer()
+  const ended = toPromise(offering, context, call)
+  const over = ended.catch(constVoid).then(() => offer({ done: true, value: undefined }))
   try {
-    const pull = await step(Scope.provide(Stream.toPull(stream), scope))
-    const next = Pull.catchDone(pull, () => Effect.undefined)
-    for (let elements = await step(next); elements !== undefined; elements = await step(next)) {
-      isBetweenSteps = true
-      if (stopped === undefined) yield* elements
-      isBetweenSteps = false
-      if (stopped !== undefined) throw Cause.squash(stopped)
+    for (let next = await offered; !next.done; next = await offered) {
+      offered = nextOffer()
+      yield next.value
+      goOn!(Effect.succeed(true))
     }
-  } catch (error) {
-    await close(Exit.interrupt())
-    throw error
+    await ended
   } finally {
-    isOver.openUnsafe()
     // As with a stream of Effect's, a consumer who stops early has what it wanted.
-    await close(Exit.void)
+    goOn?.(Effect.succeed(false))
+    await over
   }
 }

@@ -6,12 +6,11 @@ import * as Option from "effect/Option"
 import * as Record from "effect/Record"
 import * as Stream from "effect/Stream"
 import { protectFetch } from "../../http/internal/client/fetch/fetch.ts"
-import type { AdapterOptions } from "../../http/ResilientClient.ts"
 import { type FullRunner, isRead, runnerFor, stateOf, untyped } from "../../internal/kit.ts"
 import type { Any } from "../../Policy.ts"
-import type { RunOptions } from "../Runner.ts"
+import type { FetchOptions, RunOptions } from "../Runner.ts"
 import { noteWrite, start, toPromise } from "./ambient.ts"
-import { asCaller, forEffects, iterate, mistakeIn, type Open, streamOf, withFallback } from "./calls.ts"
+import { forEffects, iterate, mistakeIn, type Open, streamOf, withFallback } from "./calls.ts"
 
 type Services = Context.Context<never>
 type Elements = Stream.Stream<unknown, unknown>
@@ -33,10 +32,10 @@ export const faceOf = (policy: Any, context: Services): object => {
     (control: Control) =>
     (...args: Array<unknown>): Promise<unknown> =>
       Effect.runPromiseWith(context)(Effect.isEffect(control) ? control : Effect.suspend(() => control(...args)))
-  const fetchWith = (options?: AdapterOptions): typeof globalThis.fetch =>
+  const fetchWith = ({ priority, tenant, ...options }: FetchOptions = {}): typeof globalThis.fetch =>
     protectFetch(policy, context, options, (effect, { signal }, request) => {
       if (!isRead(request)) noteWrite()
-      return new Promise((end) => start(effect, context, signal, end))
+      return new Promise((end) => start(effect, context, { priority, signal, tenant }, end))
     })
   let fetch: typeof globalThis.fetch | undefined
 
@@ -74,7 +73,7 @@ const methodsOf = (policy: Any, context: Services): object => {
     if (mistake !== undefined) return Promise.reject(mistake)
     if (call.idempotent === false) noteWrite()
     const attempts = runner.tryPromise({ try: work, catch: identity }, forEffects(call))
-    return toPromise(withFallback(asCaller(attempts, call), policy.name, call), context, call.signal)
+    return toPromise(withFallback(attempts, policy.name, call), context, call)
   }
   const stream = (runner: FullRunner, open: Open, given?: Call) => {
     const call = given ?? NO_OPTIONS

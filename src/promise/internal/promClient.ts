@@ -32,13 +32,8 @@ export const addMetricsTo = (registry: Registry, context: Context.Context<never>
       reset: () => {},
       get: async () => {
         const { aggregator, help, name, type } = collector
-        return {
-          aggregator,
-          help,
-          name,
-          type,
-          values: read().flatMap((each) => (each.id === id ? samplesOf(each) : []))
-        }
+        const values = read().flatMap((each) => (each.id === id ? samplesOf(each) : []))
+        return { aggregator, help, name, type, values }
       }
     }
     names.add(id)
@@ -46,7 +41,13 @@ export const addMetricsTo = (registry: Registry, context: Context.Context<never>
   }
   read()
   reading = undefined
-  return () => names.forEach((name) => registry.removeSingleMetric(name))
+  // A scrape lists the metrics before it asks any, so one that was found only then would miss it.
+  const list = registry.getMetricsAsArray
+  registry.getMetricsAsArray = () => (read(), list.call(registry))
+  return () => {
+    registry.getMetricsAsArray = list
+    for (const name of names) registry.removeSingleMetric(name)
+  }
 }
 
 const samplesOf = (metric: Metric.Metric.Snapshot): ReadonlyArray<Sample> => {

@@ -1,19 +1,17 @@
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
-import { AsyncLocalStorage } from "node:async_hooks"
 import type { IncomingMessage, ServerResponse } from "node:http"
 import { invitesRetry, SHOULD_RETRY } from "../../../http/internal/server/problem.ts"
 import { hasUpload } from "../../../http/internal/server/requestDeadline.ts"
 import type { Headers, Visit } from "../../../http/internal/server/Visit.ts"
 import { DEFAULT_ABANDON_AFTER, type Linked, type LostTime, Timer } from "../../../internal/kit.ts"
+import { within } from "../../../promise/internal/ambient.ts"
 import { RequestScope } from "../../../promise/internal/RequestScope.ts"
 import type { Guard } from "./Guard.ts"
 import { type Answer, answerFor, send } from "./response.ts"
 
 /** In milliseconds. A handler whose client has left keeps its slot until it answers, but it may never do so. */
 const LONGEST_UNHEARD = 10_000
-
-export const requests = new AsyncLocalStorage<RequestScope>()
 
 /**
  * A request to a `node:http` listener. Its handler lasts until the head of the response is written.
@@ -111,14 +109,15 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
     { context }: Fiber.Fiber<unknown, unknown>,
     resume: (result: Effect.Effect<ServerResponse, unknown>) => void
   ): Effect.Effect<void> | undefined {
-    const { guard, request, response } = this
+    const { request, response } = this
+    const { listener } = this.guard
     const scope = (this.scope = new RequestScope(context))
     const responded = (): void => resume(Effect.succeed(response))
     const failed = (error: unknown): void =>
       response.headersSent || this.hasLeft ? this.failLate(error) : resume(Effect.fail(error))
     if (hasUpload(this.headers)) this.followUpload(scope)
     try {
-      const result = requests.run(scope, guard.listener, request, response)
+      const result = within({ request: scope }, () => listener(request, response))
       if (result instanceof Promise) result.catch(failed)
     } catch (error) {
       failed(error)
@@ -136,7 +135,7 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
     const emit = this.request.emit.bind(this.request) as (...event: Array<unknown>) => boolean
     const emitInScope = (...event: Array<unknown>): boolean => {
       if (event[0] === "end") this.onUploaded?.()
-      return requests.run(scope, emit, ...event)
+      return within({ request: scope }, () => emit(...event))
     }
     this.request.emit = emitInScope
   }
