@@ -1,3 +1,4 @@
+import { sumAll } from "effect/Number"
 import { BOUNDS, BulkheadGate, type Core, type Histogram, percentile } from "../../../internal/kit.ts"
 import type { Totals } from "../../../Snapshot.ts"
 import type { Point } from "../../LivePage.ts"
@@ -17,8 +18,7 @@ export interface Reading extends Counts, Pick<Point, "running" | "limit"> {
 
 export const NO_COUNTS: Counts = { calls: 0, failed: 0, refused: 0, wouldRefuse: 0, wouldTimeOut: 0 }
 
-const sumOf = (counts: Readonly<Record<string, number>>): number =>
-  Object.values(counts).reduce((sum, count) => sum + count, 0)
+const sumOf = (counts: Readonly<Record<string, number>>): number => sumAll(Object.values(counts))
 
 export const countsOf = ({ calls, refusals, wouldRefuse, wouldTimeOut }: Totals): Counts => ({
   calls: sumOf(calls) + sumOf(refusals),
@@ -68,7 +68,7 @@ export class Meter {
 
   private addedP99(durations: Histogram): number | undefined {
     const counts = this.buckets.map((seen, bucket) => durations.counts[bucket]! - seen)
-    const count = counts.reduce((sum, each) => sum + each)
+    const count = sumAll(counts)
     this.buckets.set(durations.counts)
     return count === 0 ? undefined : percentile({ counts, count }, 99)
   }
