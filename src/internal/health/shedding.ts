@@ -1,8 +1,11 @@
 /** Requests that are shed for want of CPU reach no policy, so the process has a finding of its own for them. */
 import * as Effect from "effect/Effect"
+import * as Metric from "effect/Metric"
 import type * as Scope from "effect/Scope"
 import type { Finding } from "../../Health.ts"
 import type { Door } from "../model/Door.ts"
+import { LEVELS } from "../model/priority.ts"
+import { workerLabel } from "../telemetry/cluster.ts"
 import { registerFindings } from "../telemetry/metrics/findings.ts"
 import { Reporter } from "../telemetry/Reporter.ts"
 import type { Symptoms } from "../telemetry/Symptoms.ts"
@@ -18,11 +21,20 @@ const watched = new Set<Symptoms>()
 export const instanceFindings = (): ReadonlyArray<Finding> =>
   [...watched].flatMap((symptoms) => degraded(NAME, symptoms.troubles()))
 
-/** The same door, with a watch on the share that it sheds for as long as the scope lasts. */
+/** The same door, with the requests that it sheds counted, and a watch on their share for as long as the scope lasts. */
 export const watchingDoor = Effect.fnUntraced(function* (door: Door): Effect.fn.Return<Door, never, Scope.Scope> {
   const context = yield* Effect.context<never>()
   const { symptoms } = new Reporter(NAME, context, Timer.of(context))
   const removeMetric = registerFindings(NAME, context, () => symptoms.troubles(), ["requestsShed"])
+  const counters = LEVELS.map((priority) =>
+    Metric.counter("resilience_requests_shed_total", {
+      description: "Requests refused because the event loop was overloaded",
+      attributes: { priority, ...workerLabel() },
+      incremental: true
+    })
+  )
+  // A series that first appears with its first count shows no increase.
+  for (const counter of counters) counter.updateUnsafe(0, context)
   watched.add(symptoms)
   yield* Effect.addFinalizer(() => Effect.sync(() => (watched.delete(symptoms), removeMetric())))
   return {
@@ -34,6 +46,7 @@ export const watchingDoor = Effect.fnUntraced(function* (door: Door): Effect.fn.
     wait: (rank, tenant) =>
       Effect.map(door.wait(rank, tenant), (isAdmitted) => {
         symptoms.count(isAdmitted ? undefined : "requestsShed")
+        if (!isAdmitted) counters[rank]!.updateUnsafe(1, context)
         return isAdmitted
       })
   }

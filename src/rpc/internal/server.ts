@@ -8,29 +8,26 @@ import { isObject } from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import * as Deadline from "../../Deadline.ts"
 import { isRefusal, isUnavailable, type Unavailable } from "../../Errors.ts"
-import { adoptTenant, type Identify } from "../../http/internal/server/caller.ts"
+import { adoptTenant } from "../../http/internal/server/caller.ts"
+import { SERVER_OPTIONS } from "../../http/internal/server/options.ts"
 import { keyOf } from "../../http/internal/server/quota.ts"
-import { countingDoor } from "../../http/internal/server/shed.ts"
 import {
   callback,
+  CurrentDoor,
   CurrentGivingUpListener,
   CurrentRank,
   decodeOrThrow,
   type Door,
-  Flag,
   isServerRefusal,
   isServerUnavailable,
   judged,
   optional,
-  PositiveDuration,
   resolve,
   type Runner,
   type RunOptions,
-  SourceSchema,
   stateOf,
   Struct,
-  tenantIn,
-  withDefault
+  tenantIn
 } from "../../internal/kit.ts"
 import type { Section } from "../../Options.ts"
 import type { Source } from "../../Policy.ts"
@@ -44,14 +41,7 @@ type Seen = Request & { readonly headers: Headers }
 type Handler<A> = Effect.Effect<A, unknown>
 type Guard = RpcMiddleware<never, ServerRefused | ServerUnavailable | Unavailable, never>
 
-const OptionsSchema = Struct({
-  policy: optional(SourceSchema),
-  key: optional(callback<(request: Seen) => string>()),
-  tenant: optional(callback<Identify<Seen>>()),
-  maxDeadline: withDefault(PositiveDuration, "5 minutes"),
-  readDeadline: withDefault(Flag, true),
-  readPriority: withDefault(Flag, false)
-})
+const OptionsSchema = Struct({ ...SERVER_OPTIONS, key: optional(callback<(request: Seen) => string>()) })
 
 /**
  * Neither a sick dependency nor a client's bad request counts against the server's own policy. If they did, either
@@ -78,7 +68,7 @@ export const makeGuard = <S extends Section, R>(options: ServerOptions<S, R>): E
     }
     // A key often comes from the request, so one that is empty or very long must not be the server's error.
     const runnerOf = built && (yield* runners(built, key && ((seen: Seen) => keyOf(key(seen) ?? ""))))
-    const door = countingDoor(yield* Effect.context<never>())
+    const door = yield* CurrentDoor
 
     return (handler, { headers, payload, rpc }) =>
       Effect.uninterruptibleMask((restore) => {

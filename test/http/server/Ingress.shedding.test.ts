@@ -4,6 +4,7 @@ import { Deferred, Duration, Effect, Fiber, Layer, Logger, Metric, References } 
 import { HttpRouter, HttpServerResponse } from "effect/http"
 import { HealthRoutes, Ingress } from "../../../src/http/index.ts"
 import { Bulkhead, Deadline, Health, Policy, Priority } from "../../../src/index.ts"
+import { watchingDoor } from "../../../src/internal/health/shedding.ts"
 import { CurrentDoor } from "../../../src/internal/model/Door.ts"
 import { EventLoop } from "../../../src/node/index.ts"
 import { advance, start } from "../../support.ts"
@@ -12,7 +13,7 @@ import { get, loopback, ok, serve, urlOf } from "../serving.ts"
 const level = Effect.map(Priority.current, (level) => HttpServerResponse.text(level))
 const claiming = (level: string) => ({ "x-request-priority": level })
 const doorThat = (wait: (rank: number) => Effect.Effect<boolean>) =>
-  Layer.succeed(CurrentDoor, { tryEnter: () => false, wait })
+  Layer.effect(CurrentDoor, watchingDoor({ tryEnter: () => false, wait }))
 
 describe("priority", () => {
   const priority: Ingress.Options["priority"] = ({ headers }) => (headers.plan === "free" ? "low" : undefined)

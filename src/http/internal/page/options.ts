@@ -12,6 +12,7 @@ import {
   optional,
   SourceSchema,
   Struct,
+  Text,
   withDefault
 } from "../../../internal/kit.ts"
 import type { Authorize, Guard, Options } from "../../LivePage.ts"
@@ -31,8 +32,6 @@ const Token = converted(
   ),
   textOf
 )
-
-export const Text = leaf<string>({ kind: "code" }, "text", Predicate.isString)
 
 const PageSchema = Struct({
   policies: leaf<ReadonlyArray<typeof SourceSchema.Type>>(

@@ -13,11 +13,12 @@ import {
   show,
   stateOf,
   Struct,
+  Text,
   Unknown
 } from "../../../internal/kit.ts"
 import type * as KeyedPolicy from "../../../KeyedPolicy.ts"
 import type * as Policy from "../../../Policy.ts"
-import { invalid, Text } from "./options.ts"
+import { invalid } from "./options.ts"
 
 export type Action = "force" | "reset"
 

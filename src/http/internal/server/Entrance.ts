@@ -4,6 +4,7 @@ import type * as Fiber from "effect/Fiber"
 import { isUnavailable } from "../../../Errors.ts"
 import {
   coreOf,
+  CurrentDoor,
   CurrentGivingUpListener,
   CurrentRank,
   type Deadline,
@@ -23,7 +24,6 @@ import { type EntranceConfig, invalid } from "./options.ts"
 import { describeError, type Origin, overloaded, reasonOf } from "./problem.ts"
 import { keyOf, type Quota, quotaOf } from "./quota.ts"
 import { requestedTime, timeAfterUpload } from "./requestDeadline.ts"
-import { countingDoor } from "./shed.ts"
 import type { Visit } from "./Visit.ts"
 
 type RequestFiber = Fiber.Fiber<unknown, unknown>
@@ -45,7 +45,7 @@ export class Entrance {
     if (policy && !coreOf(policy)) yield* invalid("policy", "expected a policy, got a keyed policy or a balancer")
     if (config.quota && !config.tenant) yield* invalid("tenant", "missing; a quota needs to know whose request it is")
     const quota = config.quota && (yield* quotaOf(config.quota))
-    return new Entrance(config, quota, countingDoor(yield* Effect.context<never>()), policy && new Front(policy))
+    return new Entrance(config, quota, yield* CurrentDoor, policy && new Front(policy))
   })
 
   private constructor(config: EntranceConfig, quota?: Quota, door?: Door, front?: Front) {

@@ -41,14 +41,19 @@ const SharedQuotaSchema = Struct({
 
 export type SharedQuotaConfig = typeof SharedQuotaSchema.Type
 
-export const EntranceSchema = Struct({
+/** Those that an RPC server takes too. */
+export const SERVER_OPTIONS = {
   policy: optional(SourceSchema),
-  priority: optional(callback<(request: unknown) => Level | undefined>()),
   tenant: optional(callback<Identify<unknown>>()),
-  quota: optional(either(SourceSchema, SharedQuotaSchema)),
   readPriority: withDefault(Flag, false),
   maxDeadline: withDefault(PositiveDuration, "5 minutes"),
-  readDeadline: withDefault(Flag, true),
+  readDeadline: withDefault(Flag, true)
+}
+
+export const EntranceSchema = Struct({
+  ...SERVER_OPTIONS,
+  priority: optional(callback<(request: unknown) => Level | undefined>()),
+  quota: optional(either(SourceSchema, SharedQuotaSchema)),
   revealDetails: withDefault(Flag, false)
 })
 

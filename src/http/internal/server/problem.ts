@@ -1,7 +1,7 @@
 import * as Duration from "effect/Duration"
 import * as ProblemDetails from "effect/http/ProblemDetails"
 import type { Unavailable } from "../../../Errors.ts"
-import { endingOfStatus, wasGivenUp } from "../../../internal/kit.ts"
+import { bulkheadFull, endingOfStatus, wasGivenUp } from "../../../internal/kit.ts"
 import type { ErrorResponse } from "../../Ingress.ts"
 
 const type = ProblemDetails.blankType
@@ -56,8 +56,4 @@ const problemOf = (error: Unavailable, origin: Origin): (typeof problems)[keyof 
 }
 
 /** The answer to a request that is shed for want of CPU. It is made once, since a refusal must cost next to nothing. */
-export const overloaded: ErrorResponse = {
-  status: problems.serviceUnavailable.status,
-  headers: { "content-type": "application/problem+json", "retry-after": "1" },
-  body: JSON.stringify(problems.serviceUnavailable)
-}
+export const overloaded = /* @__PURE__ */ describeError(bulkheadFull("EventLoop", 0, "queueFull"), "own", false)
