@@ -43,7 +43,6 @@ export {
   accepts,
   converted,
   either,
-  type Fault,
   fieldsOf,
   leaf,
   type Option,

@@ -4,12 +4,13 @@ import * as Predicate from "effect/Predicate"
 import * as Struct from "effect/Struct"
 import type { InvalidOptions } from "../Errors.ts"
 import { graphOf } from "./internal/simulation/graph/graph.ts"
+import { spansOf } from "./internal/simulation/phases.ts"
 import { type NamedOptions, policiesOf } from "./internal/simulation/policies.ts"
-import { replayOf, type Setup } from "./internal/simulation/replay/replay.ts"
+import { replayOf } from "./internal/simulation/replay/replay.ts"
 import { simulate } from "./internal/simulation/simulate.ts"
 import { describeGraph, describeOptions, describeScenario, UNNAMED } from "./internal/report/setup.ts"
 import { reportOf } from "./internal/report/summarize.ts"
-import { checkedScript } from "./internal/simulation/validate.ts"
+import { checkedScenario } from "./internal/simulation/validate.ts"
 import type { Report } from "./Report.ts"
 import type { Conditions, Replay, Scenario, ScenarioError } from "./Scenario.ts"
 
@@ -22,19 +23,6 @@ const ifObserving = ({ options, policyName }: NamedOptions): ReadonlyArray<strin
   options.observeOnly
     ? [`Policy ${JSON.stringify(policyName)} only observes, so it protected nothing in this run.`]
     : []
-
-const scripted = (scenario: Scenario): Effect.Effect<Setup, ScenarioError> =>
-  Effect.map(checkedScript(scenario), (script) => ({
-    script,
-    about: () => ({
-      scenario: describeScenario({
-        ...scenario,
-        traffic: { ...scenario.traffic, arrivals: script.traffic.arrivals },
-        seed: script.seed
-      }),
-      warnings: []
-    })
-  }))
 
 /**
  * The same scenario always gives the same report. A defect in a policy's callback is a defect of the run.
@@ -58,26 +46,29 @@ export const run = (
   input: Scenario | (Replay & Pick<Scenario, "name" | "policy">)
 ): Effect.Effect<Report, ScenarioError | InvalidOptions> =>
   Effect.gen(function* () {
-    const isReplay = Predicate.hasProperty(input, "recording")
-    const { about, script } = yield* isReplay ? replayOf(input) : scripted(input)
+    const replay = Predicate.hasProperty(input, "recording") ? yield* replayOf(input) : undefined
+    const scenario = replay?.scenario ?? (yield* checkedScenario(input as Scenario))
     const given = yield* policiesOf(input.policy, UNNAMED, input.name)
     // A recording is replayed to see what acting would do. A scenario checks the settings as they are.
-    const policies = isReplay ? given.map(madeToAct) : given
-    const graph = yield* graphOf(script)
-    const journal = yield* simulate(policies, script, graph)
+    const policies = replay ? given.map(madeToAct) : given
+    const graph = yield* graphOf(scenario)
+    const journal = yield* simulate(policies, scenario, graph, replay?.playback)
     const name = input.name ?? policies[0]!.policyName
-    const report = reportOf(journal, { ...script, name })
-    const conditions = about(report)
+    const { incidents, phases } = spansOf(scenario)
+    const report = reportOf(journal, { ...scenario, name, phases, incidents: replay?.incidents ?? incidents })
     const inner = graph.flatMap(({ calls, ingress }) => [
       ...(ingress ? [ingress] : []),
       ...calls.flatMap((call) => call.policies)
     ])
-    const warnings = [...[...policies, ...inner].flatMap(ifObserving), ...conditions.warnings]
+    const warnings = [...[...policies, ...inner].flatMap(ifObserving), ...(replay?.warningsFor(report) ?? [])]
+    const { seed, traffic } = scenario
     return {
       ...report,
-      ...(graph.length > 1 && { dependency: script.dependency.name }),
+      ...(graph.length > 1 && { dependency: scenario.dependency.name }),
       options: [...describeOptions(policies), ...describeGraph(graph)],
-      scenario: conditions.scenario,
+      scenario:
+        replay?.facts ??
+        describeScenario({ ...input, traffic: { ...input.traffic, arrivals: traffic.arrivals }, seed }),
       ...(warnings.length > 0 && { warnings })
     }
   })

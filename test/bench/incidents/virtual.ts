@@ -6,9 +6,11 @@ import { stateOf } from "../../../src/internal/kit.ts"
 import { type Report, type Scenario, Simulation } from "../../../src/testing/index.ts"
 import { reportOf } from "../../../src/testing/internal/report/summarize.ts"
 import type { KindConfig } from "../../../src/testing/internal/simulation/options.ts"
+import { graphOf } from "../../../src/testing/internal/simulation/graph/graph.ts"
+import { spansOf } from "../../../src/testing/internal/simulation/phases.ts"
 import { inTurn } from "../../../src/testing/internal/simulation/client.ts"
 import { startTraffic } from "../../../src/testing/internal/simulation/traffic.ts"
-import { checkedScript } from "../../../src/testing/internal/simulation/validate.ts"
+import { checkedScenario } from "../../../src/testing/internal/simulation/validate.ts"
 import type { VirtualTime } from "../../../src/testing/internal/simulation/VirtualTime.ts"
 import { type Call, type Send, World } from "../../../src/testing/internal/simulation/World.ts"
 import { seededRandom } from "../dependency.ts"
@@ -59,8 +61,15 @@ export const runPolicy = (row: Row, policy: Options, { timesRecovery = true } = 
   )
 }
 
-const shortScript = (row: Row) =>
-  Effect.runPromise(checkedScript({ ...conditionsOf(row), duration: timesOf(row).until + SHORT_AFTERMATH, policy: {} }))
+const shortWorld = (row: Row): Promise<World> =>
+  Effect.gen(function* () {
+    const duration = timesOf(row).until + SHORT_AFTERMATH
+    const scenario = yield* checkedScenario({ ...conditionsOf(row), duration, policy: {} })
+    return new World(scenario, (yield* graphOf(scenario))[0]!)
+  }).pipe(Effect.runPromise)
+
+const scoreIn = ({ journal, scenario }: World): Score =>
+  scoreOf(reportOf(journal, { ...scenario, ...spansOf(scenario), name: "run" }))
 
 const LIMITS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, MAX_CONCURRENT]
 
@@ -70,8 +79,7 @@ const LATE = 500
 /** A timeout and every slot, until `limit` is applied. Unlike ours, its streams give their slots back once they are open. */
 const runLate = async (row: Row, limit: number): Promise<Score> => {
   const { from } = timesOf(row)
-  const script = await shortScript(row)
-  const world = new World(script)
+  const world = await shortWorld(row)
   const make = (limit: number) =>
     now(world, Scope.provide(Policy.make("hindsight", withLimit(limit)), Scope.makeUnsafe()))
   const limited = stateOf(make(limit)).config
@@ -80,9 +88,9 @@ const runLate = async (row: Row, limit: number): Promise<Score> => {
     world.time.at(from + LATE, () => stateOf(policy).reconfigure(limited))
     return (kind: KindConfig) => lasting(policy.protect(send(kind)), kind)
   })
-  startTraffic(world, script, clients)
+  startTraffic(world, clients)
   while (!world.isOver && world.time.step());
-  return scoreOf(reportOf(world.journal, { ...script, name: row.name }))
+  return scoreIn(world)
 }
 
 const now = <A>(world: World, effect: Effect.Effect<A, unknown>): A => {
@@ -151,8 +159,7 @@ const promisesSettled = () => new Promise((resolve) => process.nextTick(resolve)
 const isAnswer = (error: unknown): boolean => [401, 404].includes((error as Scenario.DependencyError).status!)
 
 export const runPeer = async (row: Row, peer: Peer): Promise<Score> => {
-  const script = await shortScript(row)
-  const world = new World(script)
+  const world = await shortWorld(row)
   const senders = Array.from({ length: row.instances }, () => sender(world))
   const restoreTimers = takeOverTimers(world.time, row.seed)
   try {
@@ -173,10 +180,10 @@ export const runPeer = async (row: Row, peer: Peer): Promise<Score> => {
         )
       }
     })
-    startTraffic(world, script, clients)
+    startTraffic(world, clients)
     while (!world.isOver && world.time.step()) await promisesSettled()
   } finally {
     restoreTimers()
   }
-  return scoreOf(reportOf(world.journal, { ...script, name: row.name }))
+  return scoreIn(world)
 }

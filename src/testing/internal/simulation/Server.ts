@@ -7,8 +7,8 @@ import type { Journal } from "../report/Journal.ts"
 import { type Distribution, withTail } from "../latency.ts"
 import { seeded, type Uniform } from "../random.ts"
 import { Series } from "../report/Series.ts"
-import type { Behaviour, KindConfig } from "./options.ts"
-import type { Segment } from "./script.ts"
+import type { Behaviour, KindConfig, PhaseConfig } from "./options.ts"
+import { given, piecesOf } from "./phases.ts"
 import type { VirtualTime } from "./VirtualTime.ts"
 import { WorkClock } from "./WorkClock.ts"
 import type { Send, World } from "./World.ts"
@@ -50,7 +50,7 @@ export class Server {
   /** Waiting for other services, and still holding their workers. */
   private readonly calling = new List<Request>()
   private readonly work: WorkClock
-  private readonly upcoming: Array<Segment>
+  private readonly upcoming: Array<{ readonly from: number; readonly script: Behaviour }>
   /** The quota's token bucket, which starts full. */
   private tokens = { count: Infinity, at: 0 }
   /** The requests that it has in any of its lists. */
@@ -61,15 +61,17 @@ export class Server {
   private queueFull!: Answer
   private overQuota!: Answer
 
-  constructor({ journal, luckOf, seed, time }: World, segments: ReadonlyArray<Segment>, replica?: string) {
+  constructor(world: World, usual: Behaviour, phases: ReadonlyArray<PhaseConfig>, replica?: string) {
+    const { journal, luckOf, scenario, time } = world
     this.time = time
     this.journal = journal
-    this.random = seeded(seed, replica === undefined ? "dependency" : `replica ${replica}`)
+    this.random = seeded(scenario.seed, replica === undefined ? "dependency" : `replica ${replica}`)
     if (replica !== undefined) journal.replicas.set(replica, (this.sent = new Series()))
     this.luckOf = luckOf
     this.work = new WorkClock(time)
-    this.upcoming = segments.toReversed()
-    for (const { from } of segments) time.at(from, () => this.catchUp())
+    const pieces = piecesOf(phases.map(given), scenario.duration)
+    this.upcoming = pieces.map(({ active, from }) => ({ from, script: Object.assign({}, usual, ...active) })).reverse()
+    for (const { from } of pieces) time.at(from, () => this.catchUp())
   }
 
   readonly request: Send = (kind) =>
@@ -103,7 +105,7 @@ export class Server {
   /** A request that arrives just as a phase starts is in that phase, whichever alarm rings first. */
   private catchUp(): void {
     const { time, upcoming } = this
-    while (upcoming.length > 0 && upcoming.at(-1)!.from <= time.now) this.change(upcoming.pop()!.dependency)
+    while (upcoming.length > 0 && upcoming.at(-1)!.from <= time.now) this.change(upcoming.pop()!.script)
   }
 
   private change(script: Behaviour): void {

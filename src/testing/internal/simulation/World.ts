@@ -8,21 +8,23 @@ import * as References from "effect/References"
 import * as Scheduler from "effect/Scheduler"
 import { seeded, stream, type Uniform } from "../random.ts"
 import { Journal } from "../report/Journal.ts"
-import type { KindConfig } from "./options.ts"
-import type { Script } from "./script.ts"
+import type { Service } from "./graph/graph.ts"
+import type { KindConfig, ScenarioConfig } from "./options.ts"
+import { given } from "./phases.ts"
 import { Server } from "./Server.ts"
 import { VirtualTime } from "./VirtualTime.ts"
 
 export type Call = Effect.Effect<void, unknown>
 
-/** Gives a request of one kind to one server. */
+/** Gives a request of one kind to one server, or a call to one instance's policies. */
 export type Send = (kind: KindConfig) => Call
 
-/** A dependency and its journal. Nothing happens in it until its `time` is stepped, which the services of a graph share. */
+/** A service and its journal. Nothing happens in it until its `time` is stepped, which the services of a graph share. */
 export class World {
   readonly time: VirtualTime
   readonly journal = new Journal(() => this.time.now)
-  readonly seed: Script["seed"]
+  readonly scenario: ScenarioConfig
+  readonly service: Service
   /** For what a kind of call says of itself, so that each policy meets the same luck there. */
   readonly luckOf: ReadonlyMap<string, Uniform>
   /** The dependency, or each of its replicas. */
@@ -33,14 +35,16 @@ export class World {
   private hasTrafficEnded = false
 
   /** Traffic, dependency and policy each have their own random numbers, so one policy's traffic is another's. */
-  constructor({ duration, kinds, replicas, seed, segments }: Script, time = new VirtualTime()) {
+  constructor(scenario: ScenarioConfig, service: Service, time = new VirtualTime()) {
+    const { duration, kinds, seed } = scenario
+    const { phases, replicas } = service
     this.time = time
-    this.seed = seed
+    this.scenario = scenario
+    this.service = service
     this.luckOf = new Map(kinds.map(({ name }) => [name, seeded(seed, `luck ${name}`)]))
-    this.servers =
-      replicas.length === 0
-        ? [new Server(this, segments)]
-        : replicas.map(({ name, segments }) => new Server(this, segments, name))
+    this.servers = replicas
+      ? replicas.map((own) => new Server(this, { ...service, ...given(own) }, [...phases, ...own.phases], own.name))
+      : [new Server(this, service, phases)]
     this.fork = Effect.runForkWith(contextOf(time, stream(seed, "policy")))
     time.at(duration, () => (this.hasTrafficEnded = true))
   }

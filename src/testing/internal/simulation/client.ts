@@ -3,7 +3,6 @@ import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import * as Deadline from "../../../Deadline.ts"
 import type { InvalidOptions } from "../../../Errors.ts"
 import {
   balancerOf,
@@ -20,10 +19,9 @@ import {
   untypedBalancer
 } from "../../../internal/kit.ts"
 import { DependencyError } from "../../Scenario.ts"
+import { BEAT } from "./flows.ts"
 import type { KindConfig } from "./options.ts"
 import type { NamedOptions } from "./policies.ts"
-import { BEAT, type Script } from "./script.ts"
-import type { Client } from "./traffic.ts"
 import type { Call, Send, World } from "./World.ts"
 
 /** The dependency's own errors are judged as the HTTP client would judge their status. */
@@ -62,18 +60,15 @@ const through =
 /** One instance: the real policies, built afresh, around a request. */
 export const client = Effect.fnUntraced(function* (
   policies: ReadonlyArray<NamedOptions>,
-  { balancing, replicas, traffic }: Script,
   world: World
-): Effect.fn.Return<Client, InvalidOptions, Scope.Scope> {
-  const { journal } = world
+): Effect.fn.Return<Send, InvalidOptions, Scope.Scope> {
+  const { journal, service } = world
   const sends = world.servers.map(({ request }) => request)
   const innermostFirst = policies.toReversed()
   let outermost = plain(sends[0]!)
-  if (replicas.length > 0) {
-    outermost =
-      balancing === "roundRobin"
-        ? plain(yield* inTurn(sends))
-        : yield* balanced(innermostFirst.shift()!, replicas, world)
+  if (service.replicas) {
+    const isInTurn = service.balancing === "roundRobin"
+    outermost = isInTurn ? plain(yield* inTurn(sends)) : yield* balanced(innermostFirst.shift()!, world)
   }
   for (const { policyName, options } of innermostFirst) {
     const core = yield* makeCore(policyName, options, { kinds: SECTION_KINDS })
@@ -81,10 +76,9 @@ export const client = Effect.fnUntraced(function* (
     outermost = through(untyped(policyOf(core)), outermost)
   }
   return (kind) => {
-    const { cost = traffic.cost, idempotent = traffic.idempotent, wait = traffic.wait } = kind
+    const { cost, idempotent = true, wait } = kind
     const work = outermost(kind, { cost, idempotent, usual, wait })
-    const call = Effect.isEffect(work) ? work : Stream.runDrain(work)
-    return traffic.deadline === undefined ? call : Deadline.within(call, traffic.deadline)
+    return Effect.isEffect(work) ? work : Stream.runDrain(work)
   }
 })
 
@@ -96,10 +90,9 @@ export const inTurn = (servers: ReadonlyArray<Send>): Effect.Effect<Send> =>
 
 const balanced = Effect.fnUntraced(function* (
   { options, policyName }: NamedOptions,
-  replicas: Script["replicas"],
-  { journal, servers }: World
+  { journal, servers, service }: World
 ): Effect.fn.Return<Protected, InvalidOptions, Scope.Scope> {
-  const endpoints = replicas.map(({ name, tier, weight }, at) => ({
+  const endpoints = service.replicas!.map(({ name, tier, weight }, at) => ({
     endpoint: servers[at]!.request,
     name,
     tier,

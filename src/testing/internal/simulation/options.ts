@@ -3,7 +3,6 @@ import * as Predicate from "effect/Predicate"
 import {
   accepts,
   either,
-  type Fault,
   FiniteDuration,
   FinitePositiveDuration,
   Flag,
@@ -56,20 +55,23 @@ const Share = leaf<number>(
 const Rate = number(0, 10_000_000)
 const Weight = optional(number(0, 1_000_000))
 const Status = optional(integer(400, 599))
-const Cost = optional(integer(0, 1_000_000_000_000))
-const Tenants = optional(
-  either(
-    Name,
-    Struct({
-      name: Name,
-      weight: withDefault(number(0.001, 1000), 1),
-      count: withDefault(integer(1, limits.MOST_CALLS), 1)
-    })
-  )
-)
+const Tenants = Struct({
+  name: Name,
+  weight: withDefault(number(0.001, 1000), 1),
+  count: withDefault(integer(1, limits.MOST_CALLS), 1)
+})
+
+/** What the traffic says of its calls, and a kind may say otherwise. */
+const manner = {
+  idempotent: optional(Flag),
+  wait: optional(Flag),
+  cost: optional(integer(0, 1_000_000_000_000)),
+  tenant: optional(either(Name, Tenants))
+}
 
 /** These have no defaults here, since a phase changes only what it names. */
 const behaviour = {
+  latency: optional(LatencySchema),
   slow: optional(Struct({ percent: Share, latency: LatencySchema })),
   errorPercent: optional(Share),
   errorStatus: Status,
@@ -92,47 +94,34 @@ const behaviour = {
   state: optional(word("up", "hung", "down"))
 }
 
-const checkPhase = ({
-  from,
-  ramp,
-  rate,
-  until
-}: {
-  from: number
-  until: number
-  ramp?: unknown
-  rate?: unknown
-}): Fault => {
-  if (until <= from) return { option: "until", expected: 'a time after "from"' }
-  return ramp === true && rate === undefined ? { option: "rate", expected: "a rate to ramp to" } : undefined
+export const SERVER_OPTIONS = Object.keys(behaviour) as ReadonlyArray<keyof typeof behaviour>
+
+const ENDS_FIRST = { option: "until", expected: 'a time after "from"' }
+
+/** Only the scenario's own phases change the rate. */
+const phasesOf = ({ haveRates }: { readonly haveRates: boolean }) => {
+  const phase = Struct(
+    {
+      ...behaviour,
+      name: optional(Name),
+      from: FiniteDuration,
+      until: withDefault(PositiveDuration, Infinity),
+      rate: optional(either(Rate, Struct({ times: number(0, 1_000_000) }))),
+      ramp: optional(Flag)
+    },
+    ({ from, ramp, rate, until }) => {
+      if (until <= from) return ENDS_FIRST
+      if (rate === undefined) return !ramp || { option: "rate", expected: "a rate to ramp to" }
+      return haveRates || { option: "rate", expected: "none, since a rate belongs in the scenario's phases" }
+    }
+  )
+  return withDefault(listOf(phase, "phases", limits.MOST_PHASES, { depth: 1 }), [])
 }
-
-const PhaseSchema = Struct(
-  {
-    ...behaviour,
-    latency: optional(LatencySchema),
-    name: optional(Name),
-    from: FiniteDuration,
-    until: withDefault(PositiveDuration, Infinity),
-    rate: optional(either(Rate, Struct({ times: number(0, 1_000_000) }))),
-    ramp: optional(Flag)
-  },
-  checkPhase
-)
-
-const OwnPhaseSchema = Struct(
-  PhaseSchema.fields,
-  (phase) =>
-    checkPhase(phase) ??
-    (phase.rate === undefined || { option: "rate", expected: "none, since a rate belongs in the scenario's phases" })
-)
-const OwnPhases = withDefault(listOf(OwnPhaseSchema, "phases", limits.MOST_PHASES, { depth: 1 }), [])
 
 const ReplicaSchema = Struct({
   ...behaviour,
-  latency: optional(LatencySchema),
   name: Name,
-  phases: OwnPhases,
+  phases: phasesOf({ haveRates: false }),
   tier: optional(integer(1)),
   weight: optional(number(0.001, 1_000_000))
 })
@@ -151,13 +140,10 @@ const KindSchema = Struct(
     errorStatus: Status,
     streamFor: optional(FinitePositiveDuration),
     priority: optional(word(...LEVELS)),
-    idempotent: optional(Flag),
-    wait: optional(Flag),
-    cost: Cost,
-    tenant: Tenants
+    ...manner
   },
   ({ batch, callers, from, rate, until }) => {
-    if (until <= from) return { option: "until", expected: 'a time after "from"' }
+    if (until <= from) return ENDS_FIRST
     if (callers !== undefined && batch > 1) return { option: "batch", expected: 'no batch, since "callers" take turns' }
     return (rate === undefined) !== (callers === undefined) || "either rate or callers"
   }
@@ -179,8 +165,8 @@ const CallSchema = Struct({
 })
 
 const DependencySchema = Struct({
-  latency: LatencySchema,
   ...behaviour,
+  latency: LatencySchema,
   name: withDefault(Name, "dependency"),
   calls: withDefault(listOf(CallSchema, "calls", limits.MOST_SERVICES), []),
   ingress: optional(anything<PolicyInput>("a policy, its options or its service", isPolicy))
@@ -191,7 +177,12 @@ const replication = {
   balancing: withDefault(word("balancer", "roundRobin"), "balancer")
 }
 
-const ServiceSchema = Struct({ ...DependencySchema.fields, name: Name, phases: OwnPhases, ...replication })
+const ServiceSchema = Struct({
+  ...DependencySchema.fields,
+  name: Name,
+  phases: phasesOf({ haveRates: false }),
+  ...replication
+})
 
 export const ScenarioSchema = Struct({
   policy: Policies,
@@ -208,10 +199,7 @@ export const ScenarioSchema = Struct({
       ),
       { normal: 1 }
     ),
-    idempotent: withDefault(Flag, true),
-    wait: optional(Flag),
-    cost: Cost,
-    tenant: Tenants,
+    ...manner,
     deadline: optional(PositiveDuration),
     fallback: withDefault(Flag, false)
   }),
@@ -219,15 +207,14 @@ export const ScenarioSchema = Struct({
   dependency: DependencySchema,
   ...replication,
   services: withDefault(listOf(ServiceSchema, "services", limits.MOST_SERVICES), []),
-  phases: withDefault(listOf(PhaseSchema, "phases", limits.MOST_PHASES, { depth: 1 }), []),
+  phases: phasesOf({ haveRates: true }),
   seed: withDefault(Seed, 1),
   interval: optional(FinitePositiveDuration)
 })
 
-export type Behaviour = typeof DependencySchema.Type
+export type Behaviour = Pick<ServiceConfig, keyof typeof behaviour | "calls">
 export type KindConfig = typeof KindSchema.Type
-export type PhaseConfig = typeof PhaseSchema.Type
-export type ReplicaConfig = typeof ReplicaSchema.Type
+export type PhaseConfig = ScenarioConfig["phases"][number]
 export type CallConfig = typeof CallSchema.Type
 export type ServiceConfig = typeof ServiceSchema.Type
 export type ScenarioConfig = typeof ScenarioSchema.Type

@@ -7,8 +7,9 @@ import type { Journal } from "../report/Journal.ts"
 import { client } from "./client.ts"
 import { connect } from "./graph/connect.ts"
 import type { Graph } from "./graph/graph.ts"
+import type { ScenarioConfig } from "./options.ts"
 import type { NamedOptions } from "./policies.ts"
-import type { Script } from "./script.ts"
+import type { Playback } from "./replay/Playback.ts"
 import { startTraffic } from "./traffic.ts"
 import { World } from "./World.ts"
 
@@ -17,22 +18,23 @@ const STEPS_A_TURN = 10_000
 
 export const simulate = Effect.fnUntraced(function* (
   policies: ReadonlyArray<NamedOptions>,
-  script: Script,
-  graph: Graph
+  scenario: ScenarioConfig,
+  graph: Graph,
+  playback?: Playback
 ): Effect.fn.Return<Journal, ScenarioError | InvalidOptions> {
-  const world = new World(script)
+  const world = new World(scenario, graph[0]!)
   const { journal, time } = world
-  if (script.playback) world.servers[0]!.take = script.playback.dependencyIn(world)
+  if (playback) world.servers[0]!.take = playback.dependencyIn(world)
 
   // The scope is never closed: nothing outside this function refers to anything in it.
-  const clients = Effect.replicateEffect(client(policies, script, world), script.traffic.instances)
+  const clients = Effect.replicateEffect(client(policies, world), scenario.traffic.instances)
   const build = Effect.zipWith(connect(graph, world), clients, (connected, clients) => clients.map(connected))
   const building = world.fork(Scope.provide(build, Scope.makeUnsafe()))
   time.flush()
-  startTraffic(world, script, yield* building.pollUnsafe()!)
+  startTraffic(world, yield* building.pollUnsafe()!, playback)
 
   for (let steps = 1; !world.isOver; steps++) {
-    if (!time.step() || time.now > script.duration + LONGEST_RUN) return yield* neverEnds(journal.callers.value)
+    if (!time.step() || time.now > scenario.duration + LONGEST_RUN) return yield* neverEnds(journal.callers.value)
     if (world.defect !== undefined) return yield* world.defect
     if (journal.size > MOST_REQUESTS) return yield* tooManyRequests()
     if (steps % STEPS_A_TURN === 0) yield* Effect.yieldNow

@@ -1,26 +1,26 @@
-/** When each call of a script is made, and by which instance. */
+/** When each call of a scenario is made, and by which instance. */
 import * as Exit from "effect/Exit"
+import * as Deadline from "../../../Deadline.ts"
 import * as Priority from "../../../Priority.ts"
 import * as Tenant from "../../../Tenant.ts"
 import { exponential } from "../latency.ts"
 import { seeded, type Uniform } from "../random.ts"
 import { errorTag, FALLBACK, SUCCESS, USUAL } from "../report/Journal.ts"
+import { arrivals, flowsOf, steadily } from "./flows.ts"
 import type { KindConfig, TrafficConfig } from "./options.ts"
-import { arrivals, type Script, steadily } from "./script.ts"
-import type { Call, World } from "./World.ts"
-
-/** One instance. It gives the call that it makes for a kind. */
-export type Client = (kind: KindConfig) => Call
-
-const usual: KindConfig = { name: USUAL, batch: 1, from: 0, until: Infinity }
+import { given } from "./phases.ts"
+import type { Playback } from "./replay/Playback.ts"
+import type { Call, Send, World } from "./World.ts"
 
 /** Each kind has its own random numbers, so adding one leaves the others' calls as they were. */
-export const startTraffic = (world: World, script: Script, clients: ReadonlyArray<Client>): void => {
-  const { time } = world
-  for (const kind of [usual, ...script.kinds]) {
-    const random = seeded(script.seed, kind === usual ? "traffic" : `kind ${kind.name}`)
-    const makeCall = callMaker(world, script, clients, kind, random)
-    const until = Math.min(kind.until, script.duration)
+export const startTraffic = (world: World, clients: ReadonlyArray<Send>, playback?: Playback): void => {
+  const { scenario, time } = world
+  const { arrivals: spacing, cost, idempotent, tenant, wait } = scenario.traffic
+  const usual: KindConfig = { name: USUAL, batch: 1, from: 0, until: Infinity, cost, idempotent, tenant, wait }
+  for (const kind of [usual, ...scenario.kinds.map((own) => ({ ...usual, ...given(own) }))]) {
+    const random = seeded(scenario.seed, kind === usual ? "traffic" : `kind ${kind.name}`)
+    const makeCall = callMaker(world, clients, kind, random)
+    const until = Math.min(kind.until, scenario.duration)
 
     if (kind.callers !== undefined) {
       const { count, pause } = kind.callers
@@ -31,10 +31,10 @@ export const startTraffic = (world: World, script: Script, clients: ReadonlyArra
       continue
     }
 
-    const segments = kind === usual ? script.segments : [steadily(kind.rate! / kind.batch, kind.from, until)]
-    const isSteady = script.traffic.arrivals === "steady"
+    const flows = kind === usual ? flowsOf(scenario) : [steadily(kind.rate! / kind.batch, kind.from, until)]
+    const isSteady = spacing === "steady"
     const gap = (): number => (isSteady ? 1 : exponential(random))
-    const times = script.playback?.arrivals(random) ?? arrivals(segments, isSteady ? 0 : gap(), gap)
+    const times = playback?.arrivals(random) ?? arrivals(flows, isSteady ? 0 : gap(), gap)
     let made = 0
     const awaitNext = (): void => {
       const next = times.next()
@@ -51,25 +51,26 @@ export const startTraffic = (world: World, script: Script, clients: ReadonlyArra
 /** With no `instance`, any may make the call. */
 const callMaker = (
   world: World,
-  { seed, traffic }: Script,
-  clients: ReadonlyArray<Client>,
+  clients: ReadonlyArray<Send>,
   kind: KindConfig,
   random: Uniform
 ): ((instance: number | undefined, onEnd?: () => void) => void) => {
   const { journal } = world
-  const goodCalls = clients.map((client) => client(kind))
-  const badCalls = kind.bad && clients.map((client) => client({ ...kind, errorPercent: 100 }))
+  const { seed, traffic } = world.scenario
+  const callsOf = (kind: KindConfig): ReadonlyArray<Call> =>
+    clients.map((client) => (traffic.deadline ? Deadline.within(client(kind), traffic.deadline) : client(kind)))
+  const goodCalls = callsOf(kind)
+  const badCalls = kind.bad && callsOf({ ...kind, errorPercent: 100 })
   const pickLevel = levelPicker(traffic, random)
-  const tenants = tenantsOf(kind.tenant ?? traffic.tenant, seeded(seed, `tenants ${kind.name}`))
+  const tenants = tenantsOf(kind.tenant, seeded(seed, `tenants ${kind.name}`))
   let made = 0
   let isBad = false
   return (instance, onEnd) => {
     if (kind.bad && made++ % kind.bad.inARow === 0) isBad = random() * 100 < kind.bad.percent
     const level = kind.priority ?? pickLevel()
     const call = journal.begin(level, kind.name, tenants?.name)
-    const effect = (isBad ? badCalls! : goodCalls)[
-      (instance ?? Math.floor(random() * clients.length)) % clients.length
-    ]!
+    const caller = (instance ?? Math.floor(random() * clients.length)) % clients.length
+    const effect = (isBad ? badCalls! : goodCalls)[caller]!
     const owned = tenants?.own(effect) ?? effect
     world.fork(level === "normal" ? owned : Priority.with(owned, level)).addObserver((exit) => {
       if (Exit.hasDies(exit)) world.defect ??= exit as Exit.Exit<never>

@@ -4,8 +4,8 @@ import { decode, type Problem } from "../../../internal/kit.ts"
 import { type Scenario, ScenarioError } from "../../Scenario.ts"
 import { LONGEST_RUN, MOST_CALLS, MOST_INTERVALS } from "../limits.ts"
 import { USUAL } from "../report/Journal.ts"
-import { type ScenarioConfig, ScenarioSchema, type ServiceConfig } from "./options.ts"
-import { callsIn, type Script, scriptOf } from "./script.ts"
+import { callsIn } from "./flows.ts"
+import { type ScenarioConfig, ScenarioSchema } from "./options.ts"
 
 type Path = Problem["path"]
 type Problems = Generator<Problem, void>
@@ -15,25 +15,32 @@ export const invalid = (problems: ReadonlyArray<Problem>): Effect.Effect<never, 
   return Effect.fail(new ScenarioError({ reason: "invalid", message: ["Invalid scenario:", ...lines].join("\n  ") }))
 }
 
-function* late(items: ReadonlyArray<{ readonly from: number }>, path: Path, duration: number): Problems {
-  const message = "expected a time before the end of the scenario"
-  for (const [index, { from }] of items.entries()) {
-    if (from >= duration) yield { path: [...path, String(index), "from"], message }
-  }
+/** The scenario, or an item of one of its lists. */
+type Part = { readonly name?: string | undefined; readonly from?: number } & {
+  readonly [List in (typeof LISTS)[number]]?: ReadonlyArray<Part> | undefined
 }
 
-function* twins(items: ReadonlyArray<{ readonly name: string }>, path: Path, message: string, taken = ""): Problems {
-  const names = [taken, ...items.map(({ name }) => name)]
-  for (const [index, { name }] of items.entries()) {
-    if (names.indexOf(name) <= index) yield { path: [...path, String(index), "name"], message }
-  }
+const LISTS = ["phases", "replicas", "kinds", "services"] as const
+
+const NAME_IS_TAKEN = {
+  replicas: "another replica has this name",
+  kinds: `expected a name that no other kind has, and not "${USUAL}"`,
+  services: "another service has this name"
 }
 
-function* ofServer(server: Pick<ServiceConfig, "phases" | "replicas">, path: Path, duration: number): Problems {
-  const { phases, replicas = [] } = server
-  yield* late(phases, [...path, "phases"], duration)
-  yield* twins(replicas, [...path, "replicas"], "another replica has this name")
-  for (const [index, own] of replicas.entries()) yield* ofServer(own, [...path, "replicas", String(index)], duration)
+/** Everything starts before the end, and only phases may share a name. */
+function* ofLists(config: ScenarioConfig, part: Part = config, path: Path = []): Problems {
+  for (const list of LISTS) {
+    const names = new Set<unknown>(list === "kinds" ? [USUAL] : list === "services" ? [config.dependency.name] : [])
+    for (const [index, item] of (part[list] ?? []).entries()) {
+      const at = [...path, list, String(index)]
+      if ((item.from ?? 0) >= config.duration)
+        yield { path: [...at, "from"], message: "expected a time before the end of the scenario" }
+      if (list !== "phases" && names.has(item.name)) yield { path: [...at, "name"], message: NAME_IS_TAKEN[list] }
+      names.add(item.name)
+      yield* ofLists(config, item, at)
+    }
+  }
 }
 
 /** Every service is reached, and no call leads back to its caller. */
@@ -57,31 +64,20 @@ function* ofGraph({ dependency, services }: ScenarioConfig): Problems {
   }
 }
 
-/** What is wrong between options that are each valid. */
-function* conflictsIn(config: ScenarioConfig): Problems {
-  const { dependency, duration, kinds, services } = config
-  yield* ofServer(config, [], duration)
-  yield* late(kinds, ["kinds"], duration)
-  yield* twins(kinds, ["kinds"], `expected a name that no other kind has, and not "${USUAL}"`, USUAL)
-  yield* twins(services, ["services"], "another service has this name", dependency.name)
-  for (const [index, service] of services.entries()) yield* ofServer(service, ["services", String(index)], duration)
-  yield* ofGraph(config)
-}
-
-/** The scenario's script, unless the scenario is not valid or is too large. Nothing is simulated to find out. */
-export const checkedScript = (scenario: Scenario): Effect.Effect<Script, ScenarioError> => {
-  const decoded = decode(ScenarioSchema, scenario)
+/** The scenario's options, unless they are not valid or it is too large. Nothing is simulated to find out. */
+export const checkedScenario = (input: Scenario): Effect.Effect<ScenarioConfig, ScenarioError> => {
+  const decoded = decode(ScenarioSchema, input)
   if (Result.isFailure(decoded)) return invalid(decoded.failure)
-  const problems = [...conflictsIn(decoded.success)]
-  if (problems.length > 0) return invalid(problems)
-  const script = scriptOf(decoded.success)
+  const scenario = decoded.success
+  const conflicts = [...ofLists(scenario), ...ofGraph(scenario)]
+  if (conflicts.length > 0) return invalid(conflicts)
   const sizes = [
-    ["hours", script.duration / 3_600_000, LONGEST_RUN / 3_600_000],
-    ["calls", callsIn(script), MOST_CALLS],
-    ["intervals", script.duration / (script.interval ?? Infinity), MOST_INTERVALS]
+    ["hours", scenario.duration / 3_600_000, LONGEST_RUN / 3_600_000],
+    ["calls", callsIn(scenario), MOST_CALLS],
+    ["intervals", scenario.duration / (scenario.interval ?? Infinity), MOST_INTERVALS]
   ] as const
   const excess = sizes.find(([, size, most]) => size > most + 1e-6)
-  if (excess === undefined) return Effect.succeed(script)
+  if (excess === undefined) return Effect.succeed(scenario)
   const [unit, size, most] = excess
   const message = `The scenario has ${Math.ceil(size)} ${unit}, and a simulation takes at most ${most}`
   return Effect.fail(new ScenarioError({ reason: "tooLarge", message }))

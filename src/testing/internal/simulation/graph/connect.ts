@@ -10,16 +10,11 @@ import { seeded } from "../../random.ts"
 import { errorTag, FALLBACK, SUCCESS } from "../../report/Journal.ts"
 import { client } from "../client.ts"
 import type { KindConfig } from "../options.ts"
-import type { Client } from "../traffic.ts"
 import { type Send, World } from "../World.ts"
-import type { Edge, Graph, Node } from "./graph.ts"
+import type { Edge, Graph } from "./graph.ts"
 import { behindIngress, failureFor } from "./ingress.ts"
 
 type Building<A> = Effect.fn.Return<A, InvalidOptions, Scope.Scope>
-
-interface Site extends Node {
-  readonly world: World
-}
 
 /** Decided once for each of the scenario's calls, so that a retry needs the same services as the first try. */
 const Unneeded = Context.Reference<ReadonlySet<Edge>>("effect-resilience/testing/Unneeded", {
@@ -27,16 +22,20 @@ const Unneeded = Context.Reference<ReadonlySet<Edge>>("effect-resilience/testing
 })
 
 /** Gives what to put around each client of the dependency. */
-export const connect = Effect.fnUntraced(function* (graph: Graph, main: World): Building<(client: Client) => Client> {
-  const sites = new Map<string, Site>(
-    graph.map((node, index) => [node.name, { ...node, world: index === 0 ? main : new World(node.script, main.time) }])
-  )
-  for (const [name, { world }] of sites) if (world !== main) main.journal.services.set(name, world.journal)
+export const connect = Effect.fnUntraced(function* (graph: Graph, main: World): Building<(client: Send) => Send> {
+  const { scenario, time } = main
+  const worlds = new Map([[main.service.name, main]])
+  for (const service of graph.slice(1)) {
+    const world = new World({ ...scenario, seed: `${scenario.seed} ${service.name}` }, service, time)
+    worlds.set(service.name, world)
+    main.journal.services.set(service.name, world.journal)
+  }
 
-  for (const { calls, ingress, world } of sites.values()) {
+  for (const world of worlds.values()) {
+    const { calls, ingress } = world.service
     if (calls.length === 0 && ingress === undefined) continue
     for (const server of world.servers) {
-      const sends = yield* Effect.forEach(calls, (edge) => caller(edge, sites.get(edge.service)!))
+      const sends = yield* Effect.forEach(calls, (edge) => caller(edge, worlds.get(edge.service)!))
       // A defect is noted here, since the request's caller may have gone.
       const callAll: Send = (kind) =>
         Effect.forEach(sends, (send) => send(kind), { discard: true }).pipe(
@@ -55,20 +54,20 @@ export const connect = Effect.fnUntraced(function* (graph: Graph, main: World): 
 
   const optional = graph.flatMap(({ calls }) => calls).filter(({ percent }) => percent < 100)
   if (optional.length === 0) return (client) => client
-  const random = seeded(main.seed, "needs")
+  const random = seeded(scenario.seed, "needs")
   let made = 0
   // Steady traffic needs a service at even intervals.
   const roll = (percent: number): number =>
-    graph[0]!.script.traffic.arrivals === "steady" ? (made * percent) % 100 : random() * 100
+    scenario.traffic.arrivals === "steady" ? (made * percent) % 100 : random() * 100
   const draw = Effect.sync(() => (made++, new Set(optional.filter(({ percent }) => roll(percent) >= percent))))
   return (client) => (kind) => Effect.provideServiceEffect(client(kind), Unneeded, draw)
 })
 
 /** One server's calls to one service. They are noted in that service's journal. */
-const caller = Effect.fnUntraced(function* (edge: Edge, { script, world }: Site): Building<Send> {
+const caller = Effect.fnUntraced(function* (edge: Edge, world: World): Building<Send> {
   const { fallback, idempotent, policies } = edge
   const { journal } = world
-  const send = yield* client(policies, script, world)
+  const send = yield* client(policies, world)
   return ({ name }) => {
     // What a kind says of its latency and its errors is about the dependency alone.
     const kind: KindConfig = { name, idempotent, batch: 1, from: 0, until: Infinity }

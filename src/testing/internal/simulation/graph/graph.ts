@@ -1,29 +1,25 @@
-/** A scenario's services, with the options of each one's policies. */
+/** A scenario's dependency and the services behind it, with the options of each one's policies. */
 import * as Effect from "effect/Effect"
 import type { InvalidOptions } from "../../../../Errors.ts"
-import type { CallConfig } from "../options.ts"
+import type { CallConfig, ScenarioConfig, ServiceConfig } from "../options.ts"
 import { type NamedOptions, policiesOf } from "../policies.ts"
-import type { Script } from "../script.ts"
 
 export interface Edge extends CallConfig {
   readonly policies: ReadonlyArray<NamedOptions>
 }
 
-export interface Node {
-  readonly name: string
-  readonly script: Script
+export interface Service extends Omit<ServiceConfig, "ingress"> {
   readonly ingress: NamedOptions | undefined
   readonly calls: ReadonlyArray<Edge>
 }
 
 /** The scenario's dependency comes first. */
-export type Graph = ReadonlyArray<Node>
+export type Graph = ReadonlyArray<Service>
 
-const nodeOf = Effect.fnUntraced(function* (script: Script): Effect.fn.Return<Node, InvalidOptions> {
-  const { calls, ingress, name } = script.dependency
+const withPolicies = Effect.fnUntraced(function* (service: ServiceConfig): Effect.fn.Return<Service, InvalidOptions> {
+  const { calls, ingress, name } = service
   return {
-    name,
-    script,
+    ...service,
     ingress: ingress && (yield* policiesOf(ingress, `ingress of ${name}`))[0],
     calls: yield* Effect.forEach(calls, (call) =>
       Effect.map(policiesOf(call.policy, `from ${name}`), (policies) => ({ ...call, policies }))
@@ -31,5 +27,7 @@ const nodeOf = Effect.fnUntraced(function* (script: Script): Effect.fn.Return<No
   }
 })
 
-export const graphOf = (main: Script): Effect.Effect<Graph, InvalidOptions> =>
-  Effect.forEach([main, ...main.services], nodeOf)
+export const graphOf = (scenario: ScenarioConfig): Effect.Effect<Graph, InvalidOptions> => {
+  const { balancing, dependency, phases, replicas, services } = scenario
+  return Effect.forEach([{ ...dependency, balancing, phases, replicas }, ...services], withPolicies)
+}

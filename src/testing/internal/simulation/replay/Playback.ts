@@ -29,9 +29,9 @@ export class Playback {
     }
   }
 
-  dependencyIn({ journal, seed, time }: World): Send {
+  dependencyIn({ journal, scenario, time }: World): Send {
     const { answering, stretches } = this
-    const random = seeded(seed, "dependency")
+    const random = seeded(scenario.seed, "dependency")
     const [starts, answeringStarts] = [stretches, answering].map((all) => all.map(({ from }) => from))
     const placeIn = (times: ReadonlyArray<number>): number => Math.max(0, firstFrom(times, time.now + 1e-6) - 1)
     const request = Effect.callback<void, DependencyError>((reply) => {

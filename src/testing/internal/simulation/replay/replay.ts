@@ -1,4 +1,4 @@
-/** Turns a recording into the script of a run. */
+/** Turns a recording into the conditions of a run. */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
@@ -12,22 +12,24 @@ import {
   withDefault
 } from "../../../../internal/kit.ts"
 import * as Traffic from "../../../../Traffic.ts"
-import type { Report } from "../../../Report.ts"
+import type { Fact, Report } from "../../../Report.ts"
 import { type Replay, type Scenario, ScenarioError } from "../../../Scenario.ts"
 import { MOST_CALLS } from "../../limits.ts"
+import type { Span } from "../../report/incidents.ts"
 import { describeScenario } from "../../report/setup.ts"
 import { anything } from "../../schema.ts"
-import type { Script } from "../script.ts"
-import { checkedScript, invalid } from "../validate.ts"
+import type { ScenarioConfig } from "../options.ts"
+import { checkedScenario, invalid } from "../validate.ts"
 import { Playback } from "./Playback.ts"
 import { incidentsIn, stretchesOf } from "./stretches.ts"
 import { beyond } from "./warnings.ts"
 
-/** What is to be simulated, however it was given. */
-export interface Setup {
-  readonly script: Script
-  /** What the report says of the conditions. */
-  readonly about: (report: Report) => Required<Pick<Report, "scenario" | "warnings">>
+interface Replaying {
+  readonly scenario: ScenarioConfig
+  readonly playback: Playback
+  readonly incidents: ReadonlyArray<Span>
+  readonly facts: ReadonlyArray<Fact>
+  readonly warningsFor: (report: Report) => ReadonlyArray<string>
 }
 
 /** The fields that a scenario has too are checked as a scenario's. */
@@ -51,7 +53,7 @@ const seconds = (millis: number): string => `"${Math.floor(millis / 1000)} secon
 
 export const replayOf = Effect.fnUntraced(function* (
   input: Replay & Pick<Scenario, "name" | "policy">
-): Effect.fn.Return<Setup, ScenarioError> {
+): Effect.fn.Return<Replaying, ScenarioError> {
   const decoded = decode(ReplaySchema, input)
   if (Result.isFailure(decoded)) return yield* invalid(decoded.failure)
   const { from, until } = decoded.success
@@ -80,7 +82,7 @@ export const replayOf = Effect.fnUntraced(function* (
   const { interval, name, policy, seed, traffic } = input
   const duration = stretches.at(-1)!.until
   const idle = { duration, traffic: { ...traffic, rate: 0 }, dependency: { latency: 0 } }
-  const script = yield* checkedScript({ ...idle, interval, name, policy, seed })
+  const scenario = yield* checkedScenario({ ...idle, interval, name, policy, seed })
   const playback = new Playback(stretches)
   const incidents = worstFirst
     .toSorted((a, b) => a.from - b.from)
@@ -88,10 +90,10 @@ export const replayOf = Effect.fnUntraced(function* (
   const began = new Date(recording.startedAt + from).toISOString()
   const text = `${calls} calls of ${JSON.stringify(recording.policy)}, in ${duration / 1000} s from ${began}`
   return {
-    script: { ...script, playback, incidents },
-    about: (report) => ({
-      scenario: [{ label: "recording", text }, ...describeScenario({ interval, traffic, seed: script.seed })],
-      warnings: beyond(recording, stretches, playback, report)
-    })
+    scenario,
+    playback,
+    incidents,
+    facts: [{ label: "recording", text }, ...describeScenario({ interval, traffic, seed: scenario.seed })],
+    warningsFor: (report) => beyond(recording, stretches, playback, report)
   }
 })
