@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Cause, Effect, Exit, Fiber, Logger, Metric, Option, References, Scheduler, Scope, Stream } from "effect"
 import { KeyedPolicy } from "../../src/index.ts"
-import { KeyTable } from "../../src/internal/collections/KeyTable.ts"
+import { Entry, KeyTable } from "../../src/internal/collections/KeyTable.ts"
 import { advance, idempotent, outcome, scripted, start, status, timed } from "../support.ts"
 
 const ok = Effect.succeed("ok")
@@ -260,8 +260,15 @@ describe("eviction", () => {
 
   it("looks at a key that cannot go once, however many new keys are refused", () => {
     let looks = 0
-    const table = new KeyTable(1000, Infinity, { keepFor: () => (looks++, Infinity), close: () => {} })
-    for (let key = 0; key < 1000; key++) table.release(table.add(`old${key}`, ""), 0)
+    class Kept extends Entry {
+      keepFor = () => (looks++, Infinity)
+    }
+    const table = new KeyTable<Kept>(1000, Infinity, () => {})
+    for (let key = 0; key < 1000; key++) {
+      const entry = new Kept(`old${key}`)
+      table.add(entry)
+      table.release(entry, 0)
+    }
     const admitted = Array.from({ length: 10_000 }, (_, key) => table.makeRoom(false, key)).filter(Boolean)
     expect([admitted.length, looks]).toEqual([0, 1000])
   })

@@ -148,7 +148,7 @@ it.effect("keeps a long quota in little memory, and gives it back at most 2% lat
       expect([late >= 0, late <= 20]).toEqual([true, true])
     }
     let slices = 0
-    for (let slice = gate().limit["starts"]["oldest"]; slice !== undefined; slice = slice.next) slices++
+    for (let slice = gate().limit.meters.starts["oldest"]; slice !== undefined; slice = slice.next) slices++
     expect(slices).toBeLessThan(50)
   }).pipe(isolated)
 )

@@ -5,58 +5,53 @@ import { List } from "./List.ts"
 const FOR_EVER = Number.MAX_VALUE
 
 /** A key's place in the table. As an alarm, it is due when a key that had to be kept may go. */
-export class Entry<V> extends Alarm {
-  readonly key: string
-  value: V
+export abstract class Entry extends Alarm {
+  readonly name: string
   users = 1
   usedAt = 0
   /** A key is regular from its second use. */
   standing: "new" | "regular" | "spared" = "new"
-  previous: Entry<V> | undefined = undefined
-  next: Entry<V> | undefined = undefined
+  previous: this | undefined = undefined
+  next: this | undefined = undefined
 
-  constructor(key: string, value: V) {
+  constructor(name: string) {
     super()
-    this.key = key
-    this.value = value
+    this.name = name
   }
+
+  /** For how much longer it must be kept, though nobody is using it. */
+  abstract keepFor(now: number): number
 
   /** The table looks at its alarms when it needs room, so no timer ever rings one. */
   ring(): void {}
-}
-
-interface Lifecycle<V> {
-  /** For how much longer a value that nobody is using must be kept. */
-  keepFor(value: V, now: number): number
-  close(entry: Entry<V>): void
 }
 
 /**
  * A bounded map that drops its least recently used key. An entry is in use, or in one of `unused`, `kept` and
  * `spared`, so finding room never walks past entries that cannot go.
  */
-export class KeyTable<V> {
-  readonly entries = new Map<string, Entry<V>>()
+export class KeyTable<E extends Entry> {
+  readonly entries = new Map<string, E>()
   readonly capacity: number
   evicted = 0
   private readonly idleAfter: number
-  private readonly lifecycle: Lifecycle<V>
-  private readonly unused = new List<Entry<V>>()
+  private readonly onEvict: (entry: E) => void
+  private readonly unused = new List<E>()
   /** Regular keys that new ones would have pushed out. A flood of keys that are used once cannot take their places. */
-  private readonly spared = new List<Entry<V>>()
+  private readonly spared = new List<E>()
   private readonly mostSpared: number
   private readonly kept = new AlarmHeap()
 
-  constructor(capacity: number, idleAfter: number, lifecycle: Lifecycle<V>) {
+  constructor(capacity: number, idleAfter: number, onEvict: (entry: E) => void) {
     this.capacity = capacity
     this.mostSpared = Math.floor(capacity / 10)
     this.idleAfter = idleAfter
-    this.lifecycle = lifecycle
+    this.onEvict = onEvict
   }
 
   /** Keeps the key, if it is there, until `release`. */
-  acquire(key: string): Entry<V> | undefined {
-    const entry = this.entries.get(key)
+  acquire(name: string): E | undefined {
+    const entry = this.entries.get(name)
     if (entry === undefined) return undefined
     if (entry.users++ === 0) this.unlist(entry)
     entry.standing = "regular"
@@ -71,15 +66,13 @@ export class KeyTable<V> {
     return entries.size - this.spared.size < (isKnown ? 2 * capacity : capacity)
   }
 
-  /** Keeps the new key until `release`. */
-  add(key: string, value: V): Entry<V> {
-    const entry = new Entry(key, value)
-    this.entries.set(key, entry)
-    return entry
+  /** A new entry has one user, and is kept until `release`. */
+  add(entry: E): void {
+    this.entries.set(entry.name, entry)
   }
 
   /** A call adds at most one key and clears up to two, so idle keys go without a timer. */
-  release(entry: Entry<V>, now: number): void {
+  release(entry: E, now: number): void {
     // A whole number fits in the entry itself, where a fraction would take 16 bytes more.
     entry.usedAt = Math.floor(now)
     if (--entry.users === 0) this.unused.push(entry)
@@ -99,7 +92,7 @@ export class KeyTable<V> {
 
   private evictOne(unusedSince: number, now: number): boolean {
     for (let entry = this.oldest(unusedSince, now); entry !== undefined; entry = this.oldest(unusedSince, now)) {
-      const keepUntil = now + this.lifecycle.keepFor(entry.value, now)
+      const keepUntil = now + entry.keepFor(now)
       if (keepUntil > now) {
         this.keep(entry, Math.min(keepUntil, FOR_EVER))
         continue
@@ -111,30 +104,30 @@ export class KeyTable<V> {
         this.spared.push(entry)
         continue
       }
-      this.entries.delete(entry.key)
+      this.entries.delete(entry.name)
       this.evicted++
-      this.lifecycle.close(entry)
+      this.onEvict(entry)
       return true
     }
     return false
   }
 
-  private oldest(unusedSince: number, now: number): Entry<V> | undefined {
+  private oldest(unusedSince: number, now: number): E | undefined {
     const { first: spared, size } = this.spared
     if (spared !== undefined && (size > this.mostSpared || spared.usedAt <= now - this.idleAfter)) return spared
-    const due = this.kept.earliest as Entry<V> | undefined
+    const due = this.kept.earliest as E | undefined
     if (due !== undefined && due.at <= now && due.usedAt <= unusedSince) return due
     const { first } = this.unused
     return first !== undefined && first.usedAt <= unusedSince ? first : undefined
   }
 
-  private keep(entry: Entry<V>, until: number): void {
+  private keep(entry: E, until: number): void {
     this.unlist(entry)
     entry.at = until
     this.kept.add(entry)
   }
 
-  private unlist(entry: Entry<V>): void {
+  private unlist(entry: E): void {
     if (entry.standing === "spared") {
       this.spared.remove(entry)
       entry.standing = "regular"

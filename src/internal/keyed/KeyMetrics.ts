@@ -1,8 +1,9 @@
 import type * as Context from "effect/Context"
 import type { Decision } from "../../Event.ts"
 import type { Core } from "../policy/Core.ts"
-import { registerGauges, registerMetrics } from "../telemetry/metrics/register.ts"
+import { registerGauges } from "../telemetry/metrics/register.ts"
 import type { Metered } from "../telemetry/metrics/series.ts"
+import type { Members } from "./Members.ts"
 
 /** A metrics server pays for every series, so only this many keys have gauges of their own. */
 const MOST_LABELLED = 1000
@@ -11,21 +12,12 @@ const TROUBLE_LASTS = 60_000
 
 const TROUBLE: ReadonlyArray<Decision["_tag"]> = ["Refused", "TimedOut", "StateChanged", "Forced", "Failing", "Found"]
 
-/** What the metrics need of a keyed policy. */
-export interface MeteredKeys {
-  /** The settings in force, which a reload replaces. */
-  readonly config: NonNullable<Metered["config"]>
-  find(key: string): Core | undefined
-  byKey(): Iterable<readonly [key: string, core: Core]>
-}
-
 /**
- * A keyed policy's series. Counters cover all keys. The first keys to come have gauges of their own, until keys in
- * trouble need their places, and the rest share gauges with no `key` label.
+ * A keyed policy's gauges for its keys. The first keys to come have their own, until keys in trouble need their places,
+ * and the rest share gauges with no `key` label.
  */
 export class KeyMetrics {
-  private readonly whole: Metered
-  private readonly keys: MeteredKeys
+  private readonly policy: Members
   private readonly context: Context.Context<never>
   private readonly most: number
   /** How to remove the gauges of each key that has any, and under `""` those of the rest. */
@@ -33,23 +25,12 @@ export class KeyMetrics {
   private readonly calm = new Set<string>()
   /** When each was last in trouble, the earliest first. */
   private readonly troubled = new Map<string, number>()
-  private removeCounters: (() => void) | undefined
+  private isClosed = false
 
-  constructor(whole: Metered, keys: MeteredKeys, context: Context.Context<never>, labelsKeys: boolean) {
-    this.whole = whole
-    this.keys = keys
+  constructor(policy: Members, context: Context.Context<never>, labelsKeys: boolean) {
+    this.policy = policy
     this.context = context
     this.most = labelsKeys ? MOST_LABELLED : 0
-    const parts = (): ReadonlyArray<Core> => Array.from(keys.byKey(), ([, core]) => core)
-    const source: Metered = {
-      ...whole,
-      parts,
-      keyGauges: [],
-      get config() {
-        return keys.config
-      }
-    }
-    this.removeCounters = registerMetrics(source, context, undefined)
   }
 
   add(key: string): void {
@@ -59,9 +40,13 @@ export class KeyMetrics {
 
   coverRest(): void {
     if (this.labelled.has("")) return
+    const { name, reporter, sections } = this.policy
     const parts = (): ReadonlyArray<Core> =>
-      [...this.keys.byKey()].filter(([key]) => !this.labelled.has(key)).map(([, core]) => core)
-    this.addGauges("", { ...this.whole, parts })
+      this.policy
+        .byKey()
+        .filter(([key]) => !this.labelled.has(key))
+        .map(([, core]) => core)
+    this.addGauges("", { name, sections, reporter, parts })
   }
 
   hear({ _tag }: Decision, key: string, now: number): void {
@@ -85,8 +70,7 @@ export class KeyMetrics {
   /** Keys that come later leave no series behind. */
   close(): void {
     for (const key of this.labelled.keys()) this.remove(key)
-    this.removeCounters?.()
-    this.removeCounters = undefined
+    this.isClosed = true
   }
 
   private get hasRoom(): boolean {
@@ -94,8 +78,8 @@ export class KeyMetrics {
   }
 
   private label(key: string): void {
-    const { name, sections } = this.whole
-    const core = (): Core => this.keys.find(key)!
+    const { name, sections } = this.policy
+    const core = (): Core => this.policy.find(key)!
     this.calm.add(key)
     this.addGauges(key, {
       name,
@@ -108,7 +92,7 @@ export class KeyMetrics {
   }
 
   private addGauges(key: string, source: Metered): void {
-    this.labelled.set(key, this.removeCounters ? registerGauges(source, this.context, key) : () => {})
+    this.labelled.set(key, this.isClosed ? () => {} : registerGauges(source, this.context, key))
   }
 
   private makeRoom(now: number): boolean {

@@ -4,14 +4,17 @@ import type * as Tracer from "effect/Tracer"
 import type { BulkheadFull } from "../../Errors.ts"
 import type { Decision } from "../../Event.ts"
 import type { Snapshot } from "../../KeyedPolicy.ts"
+import type { SectionName } from "../../Options.ts"
+import { KeyTable } from "../collections/KeyTable.ts"
 import type { Config } from "../config/Config.ts"
 import { changesBetween, settingsOf } from "../config/inForce.ts"
 import { sectionsOf } from "../config/sections.ts"
 import { SECTION_KINDS } from "../sections/all.ts"
 import { BreakerGate } from "../sections/circuitBreaker/BreakerGate.ts"
 import { BulkheadGate } from "../sections/bulkhead/BulkheadGate.ts"
+import type { Meters } from "../sections/rateLimit/machines/Meters.ts"
 import { RateGate } from "../sections/rateLimit/RateGate.ts"
-import type { Gate } from "../runner/Gate.ts"
+import type { Gate, GateKind } from "../runner/Gate.ts"
 import { isGateKind } from "../runner/Section.ts"
 import type { Place } from "../runner/Target.ts"
 import { liftedPlan } from "../observing/lifting.ts"
@@ -24,17 +27,19 @@ import { show } from "../options/problems.ts"
 import { callback, Flag, integer, PositiveDuration } from "../options/schema.ts"
 import { spared, summarize } from "../telemetry/findings.ts"
 import { registerFindings } from "../telemetry/metrics/findings.ts"
+import { registerMetrics } from "../telemetry/metrics/register.ts"
+import type { Metered } from "../telemetry/metrics/series.ts"
 import { addTotals, Reporter } from "../telemetry/Reporter.ts"
 import type { Trouble } from "../telemetry/Symptoms.ts"
-import { SHORTEST_WAIT, Timer } from "../time/Timer.ts"
+import { Timer } from "../time/Timer.ts"
 import { awaitLingering } from "../policy/closing.ts"
 import { Core, type CoreOptions, type Surroundings } from "../policy/Core.ts"
-import { Dormant } from "./Dormant.ts"
+import { Awake, AwakeKeys } from "./AwakeKeys.ts"
+import { Key } from "./Key.ts"
 import { KeyMetrics } from "./KeyMetrics.ts"
-import { type Key, Keys, type KeysHost } from "./Keys.ts"
-import { Lobby, type LobbyHost, type Pinned } from "./Lobby.ts"
+import { Lobby } from "./Lobby.ts"
 import { type OptionsFor, Plans } from "./Plans.ts"
-import { Shortcut, type ShortcutHost } from "./Shortcut.ts"
+import { Shortcut } from "./Shortcut.ts"
 
 /** Up to this many keys, each has a core from its first call, and so has counts of its own, and an exact rate limit. */
 const FEW_KEYS = 1000
@@ -46,22 +51,34 @@ export const KeysSchema = Struct({
   optionsFor: optional(callback<OptionsFor>())
 })
 
+/** One key's core, which is kept until `release` is called. */
+export interface Pinned {
+  readonly host: Core
+  readonly release: () => void
+}
+
 /** A keyed policy's state: its keys, and what they have in common. */
-export class Members implements KeysHost, LobbyHost, ShortcutHost {
+export class Members implements Metered {
   readonly kind = "keyed"
   readonly name: string
   readonly identity: Identity
   readonly timer: Timer
   /** Has the counts that no key's core has, and every key's durations. It carries every key's events to subscribers. */
   readonly reporter: Reporter
+  readonly sections: ReadonlyArray<SectionName>
+  readonly gateKinds: ReadonlyArray<GateKind>
+  /** Its counters cover all keys, but their gauges are left to `metrics`. */
+  readonly keyGauges = []
+  readonly table: KeyTable<Key>
   /** Called with each new core, before its first call. Test layers set it. */
   onNewKey: (core: Core) => void = constVoid
   private plans: Plans
-  private readonly keys: Keys
+  private readonly awake: AwakeKeys
   private readonly lobby = new Lobby(this)
   private readonly coreOptions: CoreOptions
   private readonly hasOnlyRateLimit: boolean
   private readonly metrics: KeyMetrics
+  private readonly removeCounters: () => void
   private readonly removeFindings: () => void
 
   constructor(name: string, config: Config, keys: typeof KeysSchema.Type, { context, identity }: Surroundings) {
@@ -72,14 +89,19 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
     this.coreOptions = { context, identity, kinds }
     this.timer = Timer.of(context)
     const reporter = (this.reporter = new Reporter(name, context, this.timer))
-    this.keys = new Keys(keys.capacity, keys.idleAfter, this)
-    const sections = sectionsOf(config.options)
-    this.hasOnlyRateLimit = sections.join() === "rateLimit"
-    const whole = { name, reporter, sections, gateKinds: kinds.filter(isGateKind) }
-    this.metrics = new KeyMetrics(whole, this, context, keys.metrics)
+    this.sections = sectionsOf(config.options)
+    this.gateKinds = kinds.filter(isGateKind)
+    this.hasOnlyRateLimit = this.sections.join() === "rateLimit"
+    this.awake = new AwakeKeys(this, keys.capacity)
+    this.table = new KeyTable(keys.capacity, keys.idleAfter, (key) => {
+      this.awake.drop(key)
+      this.metrics.remove(key.name)
+    })
+    this.metrics = new KeyMetrics(this, context, keys.metrics)
+    this.removeCounters = registerMetrics(this, context, undefined)
     this.removeFindings = registerFindings(name, context, () => this.troubles())
     reporter.watch((decision: Decision & { readonly key?: string }) => {
-      if (this.keys.table.entries.has(decision.key!)) this.metrics.hear(decision, decision.key!, this.timer.now())
+      if (this.table.entries.has(decision.key!)) this.metrics.hear(decision, decision.key!, this.timer.now())
     })
   }
 
@@ -93,123 +115,112 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
   }
 
   /** A key's core, if the key is there. Looking neither adds the key nor keeps it. */
-  find(key: string): Core | undefined {
-    const entry = this.keys.table.entries.get(key)
-    return entry && this.wake(entry)
+  find(name: string): Core | undefined {
+    const key = this.table.entries.get(name)
+    return key && this.wake(key)
   }
 
   /** Where a key that has a call stands with its rate limit. Unlike `find`, it wakes no key that has taken a shortcut. */
-  rateOf(key: string): { readonly config: Config; readonly available: number; readonly restedIn: number } | undefined {
-    const value = this.keys.table.entries.get(key)?.value
-    if (value === undefined || this.config.rateLimit === undefined) return undefined
+  rateOf(name: string): { readonly config: Config; readonly available: number; readonly restedIn: number } | undefined {
+    const { config, state } = this.table.entries.get(name) ?? {}
+    if (config?.rateLimit === undefined || state === undefined) return undefined
     const now = this.timer.now()
-    if (value instanceof Dormant) {
-      return { config: value.config, available: value.starts!.available(now), restedIn: value.keepFor(now) }
-    }
-    const gate = value.core.gate(RateGate)!
-    return { config: value.core.config, available: gate.limit.available(now), restedIn: gate.keepFor(now) }
+    const limit = state instanceof Awake ? state.core.gate(RateGate)!.limit : undefined
+    const meters = limit?.meters ?? (state as Meters)
+    return { config, available: (limit ?? meters.starts).available(now), restedIn: meters.keepFor(now) }
   }
 
   names(): Iterable<string> {
-    return this.keys.table.entries.keys()
+    return this.table.entries.keys()
   }
 
-  /** Leaves out the keys that are dormant. */
+  /** Leaves out the keys that are dormant, and has those that wait for room. */
   byKey(): ReadonlyArray<readonly [key: string, core: Core]> {
-    return this.keys.cores()
+    return this.awake.cores()
+  }
+
+  parts(): ReadonlyArray<Core> {
+    return this.byKey().map(([, core]) => core)
   }
 
   /** The place for a call. Nothing if the key is new, there is no room for it, and the call does not wait. */
-  enter(key: string, waits?: boolean): Place | undefined {
-    const config = this.configOf(key)
+  enter(name: string, waits?: boolean): Place | undefined {
+    const config = this.configOf(name)
     const now = this.timer.now()
-    const entry = this.acquire(key, config, now)
-    if (entry === undefined && config.observeOnly) return this.placeToObserve(config, waits)
-    if (entry === undefined) return waits === true ? this.lobby.pin(key, config) : undefined
-    const { value } = entry
-    const mayStayDormant = this.hasOnlyRateLimit && value instanceof Dormant && this.keys.table.entries.size > FEW_KEYS
-    if (mayStayDormant && Shortcut.isOpenTo(value, config, now)) return new Shortcut(this, entry, value)
-    return this.pinned(entry, config, now)
+    const key = this.acquire(name, config, now)
+    if (key === undefined && config.observeOnly) return this.placeToObserve(config, waits)
+    if (key === undefined) return waits === true ? this.pinned(this.waitForRoom(name, config, now), now) : undefined
+    const mayStayDormant = this.hasOnlyRateLimit && this.table.entries.size > FEW_KEYS
+    return mayStayDormant && Shortcut.isOpenTo(key, now) ? new Shortcut(this, key) : this.pinned(key, now)
   }
 
   /** A key's core, for an order. Nothing if the key is new, and there is no room for it. */
-  pin(key: string): Pinned | undefined {
-    const config = this.configOf(key)
+  pin(name: string): Pinned | undefined {
     const now = this.timer.now()
-    const entry = this.acquire(key, config, now)
-    return entry && this.pinned(entry, config, now)
+    const key = this.acquire(name, this.configOf(name), now)
+    return key && this.pinned(key, now)
   }
 
-  wake(entry: Key): Core {
-    return this.keys.wake(entry, this.timer.now())
+  wake(key: Key): Core {
+    return this.awake.wake(key, this.timer.now())
   }
 
-  release(entry: Key): void {
-    this.keys.table.release(entry, this.timer.now())
-    if (this.lobby.queue.size > 0) this.lobby.serve()
+  release(key: Key): void {
+    const { lobby } = this
+    const now = this.timer.now()
+    if (!lobby.keys.has(key.name)) this.table.release(key, now)
+    else if (--key.users === 0) {
+      lobby.keys.delete(key.name)
+      this.awake.drop(key)
+    }
+    if (lobby.queue.size > 0) lobby.serve(now)
   }
 
-  removed(key: string): void {
-    this.metrics.remove(key)
-  }
-
-  makeCore(key: string, config: Config, lastGate?: Gate): Core {
+  makeCore({ config, name }: Key, lastGate?: Gate): Core {
     const core = new Core(this.name, config, lastGate ? { ...this.coreOptions, lastGate } : this.coreOptions)
-    core.reporter.partOf(this.reporter, key)
+    core.reporter.partOf(this.reporter, name)
     this.onNewKey(core)
     return core
   }
 
-  seat(key: string, core: Core): Pinned | undefined {
-    const config = this.plans.configOr(key, core.config)
+  /** Moves a key from the lobby to the table, if there is room. */
+  seat(key: Key): boolean {
+    const config = this.plans.configOr(key.name, key.config)
     const now = this.timer.now()
-    const entry = this.add(key, config, now)
-    return entry && this.pinned(entry, config, now, core)
-  }
-
-  drop(core: Core): void {
-    addTotals(this.reporter.totals, core.reporter.totals)
-  }
-
-  nextRoomAt(): number {
-    return Math.max(this.keys.table.nextFreeAt, this.timer.now() + SHORTEST_WAIT)
-  }
-
-  addWaiting(calls: number): void {
-    this.reporter.inFlight += calls
-    this.metrics.coverRest()
+    if (!this.table.makeRoom(config !== this.config, now)) return false
+    this.lobby.keys.delete(key.name)
+    this.add(key).configure(config, now)
+    return true
   }
 
   refuse(key: string, span: Tracer.AnySpan | undefined): Effect.Effect<never, BulkheadFull> {
-    const error = refusedBy(this.identity, bulkheadFull(this.name, this.keys.table.capacity, "tooManyKeys"))
+    const error = refusedBy(this.identity, bulkheadFull(this.name, this.table.capacity, "tooManyKeys"))
     const decision = { _tag: "Refused", error, key } as const
     this.reporter.report(decision, span)
     return Effect.fail(error)
   }
 
   reconfigure(config: Config): void {
-    const { keys, timer } = this
+    const { lobby, table, timer } = this
     const changes = changesBetween(this.config, config)
     const plans = (this.plans = new Plans(this.name, config, this.plans.optionsFor))
-    for (const [key, core] of this.allCores()) core.reconfigure(plans.configOr(key, core.config))
-    for (const entry of keys.table.entries.values()) {
-      const { key, value } = entry
-      if (value instanceof Dormant) entry.value = Dormant.under(plans.configOr(key, value.config), timer.now(), value)
+    for (const key of [...table.entries.values(), ...lobby.keys.values()]) {
+      key.configure(plans.configOr(key.name, key.config), timer.now())
     }
-    keys.table.reconsider(timer.now())
-    this.lobby.serve()
+    table.reconsider(timer.now())
+    lobby.serve(timer.now())
     this.reporter.report({ _tag: "Reconfigured", changes }, undefined)
   }
 
   snapshot(): Snapshot {
-    const { capacity, entries, evicted } = this.keys.table
+    const { capacity, entries, evicted } = this.table
     const now = this.timer.now()
     const sum = this.reporter.counts()
     const open: Array<string> = []
     const forced: Array<string> = []
     const failing: Array<string> = []
     const full: Array<string> = []
-    for (const [key, core] of this.keys.cores()) {
+    for (const [key, core] of this.byKey()) {
       const { inFlight, lingering, totals } = core.reporter
       const slots = core.gate(BulkheadGate)?.snapshot()
       addTotals(sum, { inFlight, lingering, totals })
@@ -243,40 +254,49 @@ export class Members implements KeysHost, LobbyHost, ShortcutHost {
 
   /** Calls that come later are still protected, but leave no series behind. */
   close(): Effect.Effect<void> {
-    const reporters = this.allCores().map(([, core]) => core.reporter)
+    const reporters = this.parts().map((core) => core.reporter)
     return Effect.map(awaitLingering(this.name, reporters), () => {
       this.metrics.close()
+      this.removeCounters()
       this.removeFindings()
       this.reporter.close()
       this.timer.stopIfIdle()
     })
   }
 
-  /** Unlike `byKey`, it has the keys that are waiting for room too. */
-  allCores(): ReadonlyArray<readonly [key: string, core: Core]> {
-    return [...this.keys.cores(), ...Array.from(this.lobby.guests, ([key, { core }]) => [key, core] as const)]
-  }
-
   /** Keeps the key until `release`. Returns nothing if it is new, there is no room for it, or others wait for room. */
-  private acquire(key: string, config: Config, now: number): Key | undefined {
-    const { guests } = this.lobby
-    const isBehindOthers = guests.size > 0 && (config === this.config || guests.has(key))
-    return this.keys.table.acquire(key) ?? (isBehindOthers ? undefined : this.add(key, config, now))
+  private acquire(name: string, config: Config, now: number): Key | undefined {
+    const { lobby, table } = this
+    const key = table.acquire(name)
+    key?.configure(config, now)
+    if (key !== undefined) return key
+    const isKnown = config !== this.config
+    const isBehindOthers = lobby.keys.size > 0 && (!isKnown || lobby.keys.has(name))
+    return isBehindOthers || !table.makeRoom(isKnown, now) ? undefined : this.add(this.newKey(name, config, now))
   }
 
-  private add(key: string, config: Config, now: number): Key | undefined {
-    const { table } = this.keys
-    if (!table.makeRoom(config !== this.config, now)) return undefined
-    this.metrics.add(key)
-    const dormant = Dormant.under(config, now)
-    if (table.entries.size >= FEW_KEYS) dormant.coarsen()
-    return table.add(key, dormant)
+  /** Keeps the key in the lobby until `release`. */
+  private waitForRoom(name: string, config: Config, now: number): Key {
+    const waiting = this.lobby.keys.get(name)
+    const key = waiting ?? this.newKey(name, config, now)
+    if (waiting === undefined) this.awake.wake(key, now, this.lobby.add(key))
+    else key.users++
+    this.metrics.coverRest()
+    return key
   }
 
-  private pinned(entry: Key, config: Config, now: number, given?: Core): Pinned {
-    const core = this.keys.wake(entry, now, given)
-    if (core.config !== config) core.reconfigure(config)
-    return { host: core, release: () => this.release(entry) }
+  private newKey(name: string, config: Config, now: number): Key {
+    return new Key(name, config, this.table.entries.size >= FEW_KEYS, now)
+  }
+
+  private add(key: Key): Key {
+    this.metrics.add(key.name)
+    this.table.add(key)
+    return key
+  }
+
+  private pinned(key: Key, now: number): Pinned {
+    return { host: this.awake.wake(key, now), release: () => this.release(key) }
   }
 
   /** A call that is only observed runs even if its key finds no room, outside any key. */

@@ -1,20 +1,12 @@
-import type { Config } from "../config/Config.ts"
 import { isTrouble } from "../model/verdict/Judgement.ts"
 import { tapped } from "../observing/taps.ts"
-import type { Core } from "../policy/Core.ts"
 import type { Applicant, Score } from "../runner/Gate.ts"
 import type { WaitingGate } from "../runner/Plan.ts"
 import type { Host, Place } from "../runner/Target.ts"
-import type { Meters } from "../sections/rateLimit/machines/RateLimit.ts"
+import { Meters } from "../sections/rateLimit/machines/Meters.ts"
 import { RateGate } from "../sections/rateLimit/RateGate.ts"
-import type { Dormant } from "./Dormant.ts"
-import type { Key } from "./Keys.ts"
-
-/** What a shortcut needs of its keyed policy. */
-export interface ShortcutHost extends Pick<Host, "identity" | "name" | "reporter" | "timer"> {
-  wake(key: Key): Core
-  release(key: Key): void
-}
+import type { Key } from "./Key.ts"
+import type { Members } from "./Members.ts"
 
 /**
  * The place for one call of a dormant key, in a policy that has only a rate limit. While over half of the limit is
@@ -22,17 +14,19 @@ export interface ShortcutHost extends Pick<Host, "identity" | "name" | "reporter
  */
 export class Shortcut implements Place {
   readonly host: Host
-  readonly policy: ShortcutHost
+  readonly policy: Members
   readonly key: Key
 
-  static isOpenTo({ config, costs, provider, starts }: Dormant, wanted: Config, now: number): boolean {
-    if (config !== wanted || config.observeOnly) return false
-    return costs === undefined && provider === undefined && 2 * (starts!.available(now) - 1) > starts!.capacity
+  static isOpenTo({ config, state }: Key, now: number): boolean {
+    if (!(state instanceof Meters) || config.observeOnly) return false
+    const { costs, provider, starts } = state
+    return costs === undefined && provider === undefined && 2 * (starts.available(now) - 1) > starts.capacity
   }
 
-  constructor(policy: ShortcutHost, key: Key, { config, starts }: Dormant) {
+  constructor(policy: Members, key: Key) {
+    const { config, state } = key
     const { identity, name, reporter, timer } = policy
-    const gate = new CountingGate(this, starts!)
+    const gate = new CountingGate(this, (state as Meters).starts)
     const plan = { config, gate, waitingGate: gate, series: undefined, parallel: undefined, budget: undefined }
     this.host = { name, identity, plan: tapped(identity, plan), reporter, sqlAilment: undefined, timer }
     this.policy = policy

@@ -1,5 +1,6 @@
 import type { SectionStates } from "../../../Snapshot.ts"
 import type { Account } from "../../collections/Shares.ts"
+import type { RateConfig } from "./machines/Meters.ts"
 import type { Sent } from "./machines/ProviderQuota.ts"
 import { type Asker, RateLimit } from "./machines/RateLimit.ts"
 import { RATE_ROUNDING } from "./machines/rateRounding.ts"
@@ -11,11 +12,8 @@ import { SHORTEST_WAIT } from "../../time/Timer.ts"
 import { Wait } from "../../time/Wait.ts"
 import { type Applicant, Blocked, type GateHost, type Gauge, type Score, type SectionGate } from "../../runner/Gate.ts"
 import { mayQueue } from "../mayQueue.ts"
-import type { RateOptions } from "./options.ts"
 
 type State = SectionStates["rateLimit"]
-
-type Config = typeof RateOptions.Type
 
 const GAUGES: ReadonlyArray<Gauge<State>> = [
   {
@@ -58,7 +56,7 @@ class Turn implements Asker {
 }
 
 /** Bounds how often attempts start, and what they cost. It stands for one quota, so it also heeds the provider. */
-export class RateGate implements SectionGate<Config, State, Turn> {
+export class RateGate implements SectionGate<RateConfig, State, Turn> {
   static readonly section = "rateLimit"
   static readonly gauges = GAUGES
   readonly limit: RateLimit
@@ -68,12 +66,10 @@ export class RateGate implements SectionGate<Config, State, Turn> {
    */
   onAsk: ((calls: number, gotTurn: boolean, now: number) => number) | undefined = undefined
   private readonly host: GateHost
-  private config: Config
 
-  constructor(config: Config, host: GateHost) {
+  constructor(config: RateConfig, host: GateHost) {
     this.limit = new RateLimit(config, host.timer.now())
     this.host = host
-    this.config = config
   }
 
   admit(applicant: Applicant, held: Turn | undefined, now: number): Turn | Blocked<Turn> {
@@ -98,7 +94,7 @@ export class RateGate implements SectionGate<Config, State, Turn> {
     const { actualCost } = score
     // However much a call turns out to cost, it holds the others back for one `per` at most.
     if (actualCost !== undefined) {
-      const counted = Math.min(actualCost, this.config.maxCost ?? Infinity)
+      const counted = Math.min(actualCost, limit.config.maxCost ?? Infinity)
       limit.correctCost(turn.spentIn, counted - cost, now)
       turn.account?.add(limit.inCalls(1, counted) - limit.inCalls(1, cost))
     }
@@ -124,11 +120,10 @@ export class RateGate implements SectionGate<Config, State, Turn> {
   }
 
   keepFor(now: number): number {
-    return this.limit.timeUntilRested(now)
+    return this.limit.meters.keepFor(now)
   }
 
-  configure(config: Config, now: number): void {
-    this.config = config
+  configure(config: RateConfig, now: number): void {
     this.limit.configure(config, now)
     this.serve(now)
   }
@@ -181,7 +176,7 @@ export class RateGate implements SectionGate<Config, State, Turn> {
   }
 
   private maxWait(applicant: Applicant): number {
-    return !mayQueue(applicant) ? 0 : applicant.waits ? Infinity : this.config.maxWait
+    return !mayQueue(applicant) ? 0 : applicant.waits ? Infinity : this.limit.config.maxWait
   }
 
   private canWait(applicant: Applicant, millis: number, now: number): boolean {

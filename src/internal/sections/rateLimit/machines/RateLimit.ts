@@ -1,5 +1,6 @@
 import type { Account, Owner, Supply } from "../../../collections/Shares.ts"
 import { RANKS, type Waiter, WaitQueue } from "../../../collections/WaitQueue.ts"
+import { Meters, type RateConfig } from "./Meters.ts"
 import { ProviderQuota } from "./ProviderQuota.ts"
 import { RATE_ROUNDING } from "./rateRounding.ts"
 import { type Slice, SlidingTotal } from "./SlidingTotal.ts"
@@ -9,30 +10,7 @@ import { TokenBucket } from "./TokenBucket.ts"
 const RANK_MEMORY = 1000
 const NEVER: ReadonlyArray<number> = /* @__PURE__ */ Array.from({ length: RANKS }, () => -Infinity)
 
-/** `per` is in milliseconds. */
-export interface RateConfig {
-  readonly limit: number
-  readonly per: number
-  readonly burst?: number | undefined
-  readonly maxCost?: number | undefined
-}
-
 export type Asker = Pick<Waiter, "account" | "cost" | "rank">
-
-/** All that an idle limit has counted. */
-export interface Meters {
-  readonly starts: TokenBucket | SlidingTotal
-  readonly costs: SlidingTotal | undefined
-  readonly provider: ProviderQuota | undefined
-}
-
-/** How long until they are as good as new. */
-export const timeUntilRested = ({ costs, provider, starts }: Meters, now: number): number =>
-  Math.max(
-    starts.timeUntil(starts.capacity, now),
-    costs?.timeUntil(costs.capacity, now) ?? 0,
-    provider?.timeUntil(0, 0, 0, now) ?? 0
-  )
 
 /** How much is spent, as a fraction of the whole limit. */
 export interface Spent {
@@ -50,9 +28,7 @@ export class RateLimit implements Supply {
   readonly queue: WaitQueue = new WaitQueue(this)
   /** In a fleet, it is for all the instances together. */
   config: RateConfig
-  provider = new ProviderQuota()
-  private starts: TokenBucket | SlidingTotal
-  private costs: SlidingTotal | undefined = undefined
+  meters: Meters
   private callsPerCost = 0
   /** The fraction of the limits that this instance may use. */
   private share = 1
@@ -63,16 +39,20 @@ export class RateLimit implements Supply {
 
   constructor(config: RateConfig, now: number) {
     this.config = config
-    this.starts = this.meterFor(config)
+    this.meters = new Meters(config, now)
     this.configure(config, now)
   }
 
+  get provider(): ProviderQuota {
+    return (this.meters.provider ??= new ProviderQuota())
+  }
+
   get capacity(): number {
-    return this.starts.capacity
+    return this.meters.starts.capacity
   }
 
   get span(): number {
-    return this.starts.span
+    return this.meters.starts.span
   }
 
   /** Demand as a number of calls. A tenth of `maxCost` counts as a tenth of `limit`. */
@@ -82,7 +62,8 @@ export class RateLimit implements Supply {
 
   /** Tenants' use is counted from when half of the limit is spent. */
   accountOf(tenant: Owner, rank: number, now: number): Account | undefined {
-    const { costs, queue, starts } = this
+    const { queue } = this
+    const { costs, starts } = this.meters
     const isTight = queue.size > 0 || (tenant.id !== "" && (isHalfSpent(starts, now) || isHalfSpent(costs, now)))
     return queue.accountOf(tenant, rank, isTight, now)
   }
@@ -93,25 +74,11 @@ export class RateLimit implements Supply {
   }
 
   configure(config: RateConfig, now: number): void {
-    const { burst, limit, maxCost, per } = (this.config = config)
-    const { share } = this
-    this.callsPerCost = limit / (maxCost ?? Infinity)
-    const changesKind = this.starts instanceof TokenBucket !== (burst !== undefined)
-    const left = changesKind ? this.starts.available(now) : Infinity
-    if (changesKind) this.starts = this.meterFor(config)
-    const { starts } = this
-    if (starts instanceof TokenBucket) {
-      starts.waiters = this.queue
-      starts.resize(Math.max(1, burst! * share), (limit * share) / per, now)
-    } else {
-      // A share of 1.5 calls a second is two calls in each four thirds of a second. A shorter span could hold two bursts.
-      const calls = Math.max(1, Math.ceil(limit * share - RATE_ROUNDING))
-      // What was started under a larger share counts for one `per`, neither more nor less.
-      starts.resize(calls, starts.spent(now) > calls ? per : per * (calls / (limit * share)))
-    }
-    if (changesKind) starts.keepAtMost(Math.max(0, left), now)
-    this.costs = maxCost === undefined ? undefined : (this.costs ?? new SlidingTotal())
-    this.costs?.resize(maxCost! * share, per, maxCost)
+    const { meters } = this
+    this.config = config
+    this.callsPerCost = config.limit / (config.maxCost ?? Infinity)
+    meters.configure(config, this.share, now)
+    if (meters.starts instanceof TokenBucket) meters.starts.waiters = this.queue
   }
 
   /**
@@ -120,21 +87,24 @@ export class RateLimit implements Supply {
    */
   changeShare(share: number, tokens: number, now: number): number {
     const { config } = this
-    const before = this.starts.available(now)
+    const before = this.meters.starts.available(now)
     this.share = share
     this.configure(config, now)
     if (config.burst === undefined) return 0
-    this.starts.spend(-tokens * config.burst, now)
-    return Math.max(0, tokens + (before - this.starts.available(now)) / config.burst)
+    this.meters.starts.spend(-tokens * config.burst, now)
+    return Math.max(0, tokens + (before - this.meters.starts.available(now)) / config.burst)
   }
 
   available(now: number): number {
-    return Math.max(0, Math.min(this.starts.available(now), this.provider.callsAvailable(now)) - this.reservedCalls)
+    return Math.max(
+      0,
+      Math.min(this.meters.starts.available(now), this.provider.callsAvailable(now)) - this.reservedCalls
+    )
   }
 
   /** Nothing if there is no limit on costs. */
   availableCost(now: number): number | undefined {
-    return this.costs && Math.max(0, this.costs.available(now) - this.reservedCost)
+    return this.meters.costs && Math.max(0, this.meters.costs.available(now) - this.reservedCost)
   }
 
   tryReserve(asker: Asker, now: number): boolean {
@@ -175,58 +145,49 @@ export class RateLimit implements Supply {
   /** Uses a reserved turn. Returns what `correctCost` needs. */
   spend(cost: number, now: number): Slice | undefined {
     this.cancel(cost)
-    this.starts.spend(1, now)
-    return cost > 0 ? this.costs?.spend(cost, now) : undefined
+    this.meters.starts.spend(1, now)
+    return cost > 0 ? this.meters.costs?.spend(cost, now) : undefined
   }
 
   /** An attempt has turned out to cost `extra` more than was spent on it, or less if that is negative. */
   correctCost(spentIn: Slice | undefined, extra: number, now: number): void {
-    if (extra > 0) this.costs?.spend(extra, now)
-    else if (spentIn !== undefined) this.costs?.refund(spentIn, -extra)
+    if (extra > 0) this.meters.costs?.spend(extra, now)
+    else if (spentIn !== undefined) this.meters.costs?.refund(spentIn, -extra)
   }
 
   keepOneToken(now: number): void {
-    if (this.starts instanceof TokenBucket) this.starts.keepAtMost(1, now)
+    if (this.meters.starts instanceof TokenBucket) this.meters.starts.keepAtMost(1, now)
   }
 
   /** How much of the whole limit the calls so far will still take up at a later time. */
   inWindowAt(time: number): number {
-    const { costs, starts } = this
+    const { costs, starts } = this.meters
     const { limit, maxCost, per } = this.config
     const calls = starts instanceof SlidingTotal ? starts.spentSince(time - per) : 0
     return Math.max(calls / limit, costs === undefined ? 0 : costs.spentSince(time - per) / maxCost!)
   }
 
   spent(now: number): Spent {
-    const { config, costs, share, starts } = this
+    const { config, share } = this
+    const { costs, starts } = this.meters
     const calls = starts instanceof SlidingTotal ? starts.spent(now) : 0
     const ofCalls = calls > starts.capacity ? calls / config.limit : (share * calls) / starts.capacity
     const inWindow = Math.max(ofCalls, costs === undefined ? 0 : (share * costs.spent(now)) / costs.capacity)
     return { used: Math.max(inWindow, share * Math.min(1, 1 - starts.available(now) / starts.capacity)), inWindow }
   }
 
-  timeUntilRested(now: number): number {
-    const { costs, provider, starts } = this
-    return timeUntilRested({ starts, costs, provider }, now)
-  }
-
   /** Gives up its meters, which keep nothing else of it in memory. It must be idle. */
   handOver(now: number): Meters {
-    const { costs, provider, starts } = this
-    if (starts instanceof TokenBucket) starts.waiters = undefined
-    return { starts, costs, provider: provider.hasSaidNothing(now) ? undefined : provider }
+    const { meters } = this
+    if (meters.starts instanceof TokenBucket) meters.starts.waiters = undefined
+    if (meters.provider?.hasSaidNothing(now)) meters.provider = undefined
+    return meters
   }
 
-  /** Goes on from where another limit left off, whatever config that had. */
-  adopt({ costs, provider = this.provider, starts }: Meters, now: number): void {
-    this.starts = starts
-    this.costs = costs
-    this.provider = provider
+  /** Goes on from where another limit left off. */
+  adopt(meters: Meters, now: number): void {
+    this.meters = meters
     this.configure(this.config, now)
-  }
-
-  private meterFor({ burst }: RateConfig): TokenBucket | SlidingTotal {
-    return burst === undefined ? new SlidingTotal() : new TokenBucket()
   }
 
   private isAheadOfQueue({ account, rank }: Asker): boolean {
@@ -254,7 +215,7 @@ export class RateLimit implements Supply {
   }
 
   private timeUntil(callsQueued: number, costQueued: number, spare: number, cost: number, now: number): number {
-    const { costs, starts } = this
+    const { costs, starts } = this.meters
     const callsAhead = callsQueued + this.reservedCalls
     const costAhead = costQueued + this.reservedCost
     const wait = Math.max(
@@ -276,7 +237,7 @@ export class RateLimit implements Supply {
   }
 
   private get rankMemory(): number {
-    return Math.max(RANK_MEMORY, this.starts.span)
+    return Math.max(RANK_MEMORY, this.meters.starts.span)
   }
 }
 
