@@ -14,6 +14,7 @@ interface Surroundings extends Caller {
   readonly request?: RequestScope | undefined
 }
 
+type Work<A> = Effect.Effect<A, unknown>
 type Call = Caller & Pick<CallOptions, "signal">
 
 const NOTHING: Surroundings = {}
@@ -33,14 +34,14 @@ export const outsideRequest = <A>(work: () => A): A => {
   return around.request === undefined ? work() : within({ ...around, request: around.request.detached() }, work)
 }
 
-const asCaller = <A>(work: Effect.Effect<A, unknown>, { priority, tenant }: Caller): Effect.Effect<A, unknown> => {
+const asCaller = <A>(work: Work<A>, priority: Caller["priority"], tenant: Caller["tenant"]): Work<A> => {
   const ranked = priority === undefined ? work : Priority.with(work, priority)
   return tenant === undefined ? ranked : withIdentity(ranked, tenant)
 }
 
 /** Runs an effect as part of the current request, if there is one. If that is stopped, or by the signal, it fails with the reason. */
 export const start = <A>(
-  effect: Effect.Effect<A, unknown>,
+  effect: Work<A>,
   context: Context.Context<never>,
   call: Call,
   onExit: (exit: Exit.Exit<A, unknown>) => void
@@ -50,10 +51,11 @@ export const start = <A>(
   const { priority = around.priority, signal, tenant = around.tenant } = call
   const whyStopped = (): unknown => (signal?.aborted ? signal.reason : request?.stopped)
   if (signal?.aborted || request?.stopped !== undefined) return onExit(Exit.fail(whyStopped()))
-  const caller = { request, priority, tenant }
-  const fork = () => Effect.runForkWith(request?.context ?? context)(asCaller(effect, caller))
-  // A fiber keeps the storage that it began with. Using that slows every promise on Node 20, so only news is put there.
-  const fiber = priority === around.priority && tenant === around.tenant ? fork() : within(caller, fork)
+  const fork = Effect.runForkWith(request?.context ?? context)
+  const work = asCaller(effect, priority, tenant)
+  // A fiber keeps the storage that it began with. Entering one is costly, so a call with nothing new to say does not.
+  const isNews = priority !== around.priority || tenant !== around.tenant
+  const fiber = isNews ? within({ request, priority, tenant }, () => fork(work)) : fork(work)
   if (signal === undefined && request === undefined) return void fiber.addObserver(onExit)
 
   let stopped: Exit.Exit<never, unknown> | undefined
@@ -73,11 +75,7 @@ export const start = <A>(
   if (signal?.aborted || request?.stopped !== undefined) stop(whyStopped())
 }
 
-export const toPromise = <A>(
-  effect: Effect.Effect<A, unknown>,
-  context: Context.Context<never>,
-  call: Call = {}
-): Promise<A> =>
+export const toPromise = <A>(effect: Work<A>, context: Context.Context<never>, call: Call = {}): Promise<A> =>
   new Promise((resolve, reject) =>
     start(effect, context, call, (exit) =>
       exit._tag === "Success" ? resolve(exit.value) : reject(Cause.squash(exit.cause))
