@@ -444,6 +444,32 @@ describe("the list", () => {
   )
 })
 
+describe("an endpoint's decisions", () => {
+  it.effect("are counted for the whole balancer, even once the endpoint has gone", () =>
+    Effect.gen(function* () {
+      const balancer = yield* Balancer.make("b", { circuitBreaker: {} }, abc)
+      yield* balancer.circuit.forceOpen("a")
+      yield* balancer.setEndpoints(["b"])
+      const opened = (yield* Metric.snapshot).filter(({ attributes }) => attributes!.to === "Open")
+      expect(opened).toMatchObject([{ id: "resilience_circuit_transitions_total", state: { count: 1 } }])
+      expect((yield* balancer.snapshot).totals.transitions.Open).toBe(1)
+    }).pipe(Effect.provideService(Metric.MetricRegistry, new Map()))
+  )
+
+  it.effect("cannot flood the log when many endpoints fail together", () =>
+    Effect.gen(function* () {
+      const endpoints = Array.from({ length: 300 }, (_, index) => `e${index}`)
+      const logs = yield* logsOf(
+        Effect.gen(function* () {
+          const balancer = yield* Balancer.make("b", { circuitBreaker: { window: { calls: 1 } } }, { endpoints })
+          yield* Effect.replicateEffect(outcome(balancer.protect(() => down)), 300)
+        })
+      )
+      expect(logs).toHaveLength(101)
+    })
+  )
+})
+
 describe("as a service", () => {
   const options = { bulkhead: { maxConcurrent: 1 } } satisfies Policy.Options
   class Search extends Balancer.Service<Search>()("search", options, abc) {}

@@ -1,3 +1,4 @@
+import type * as Context from "effect/Context"
 import type { EndpointSnapshot, EndpointState } from "../../Balancer.ts"
 import { Histogram } from "../collections/Histogram.ts"
 import { BulkheadGate } from "../sections/bulkhead/BulkheadGate.ts"
@@ -5,7 +6,8 @@ import { allGates } from "../runner/AllGates.ts"
 import type { Gate } from "../runner/Gate.ts"
 import { RateGate } from "../sections/rateLimit/RateGate.ts"
 import { Member } from "./machines/Member.ts"
-import type { GaugeDefinition, Metered } from "../telemetry/metrics/series.ts"
+import { registerGauges } from "../telemetry/metrics/register.ts"
+import { type GaugeDefinition, gaugesOf, type Metered } from "../telemetry/metrics/series.ts"
 import type { Trouble } from "../telemetry/Symptoms.ts"
 import type { Core } from "../policy/Core.ts"
 
@@ -14,16 +16,16 @@ export class Endpoint extends Member {
   readonly name: string
   readonly core: Core
   readonly gate: Gate | undefined
-  /** Not the core's own histogram, since the metrics add that to the balancer's, which has these attempts already. */
+  /** Not the core's own histogram, since that adds to the balancer's, which has these attempts already. */
   readonly durations: Histogram
   /** Attempts that its gates turned away, whether or not another endpoint then took them. */
   refusals = 0
-  value: unknown
+  value: unknown = undefined
+  private unregister: (() => void) | undefined = undefined
 
-  constructor(name: string, value: unknown, core: Core) {
+  constructor(name: string, core: Core) {
     super()
     this.name = name
-    this.value = value
     this.core = core
     this.gate = allGates(core.gates)
     this.durations = new Histogram(core.timer.now())
@@ -70,23 +72,24 @@ export class Endpoint extends Member {
     return troubles.map((trouble) => ({ ...trouble, key }))
   }
 
-  /** Its source of metrics. With no gauges, it still counts towards the balancer's totals. */
-  metered({ hasGauges }: { readonly hasGauges: boolean }): Metered {
+  addGauges(context: Context.Context<never>): void {
     const { core } = this
-    const ofGates = core.gateKinds.flatMap((kind) =>
-      kind.gauges
-        .filter(({ perKey }) => perKey)
-        .map((gauge) => ({ ...gauge, read: (source: Metered) => gauge.read(source.stateOf!(kind)) }))
-    )
+    // It has attempts, and their calls are the balancer's.
+    const ofGates = gaugesOf(core).filter(({ name, perKey }) => perKey && name !== "calls_in_flight")
     const source: MeteredEndpoint = {
       name: core.name,
       sections: core.sections,
       reporter: core.reporter,
       stateOf: (kind) => core.stateOf(kind),
-      keyGauges: hasGauges ? [...GAUGES, ...ofGates] : [],
+      keyGauges: [...GAUGES, ...ofGates],
       endpoint: this
     }
-    return source
+    this.unregister = registerGauges(source, context, this.name)
+  }
+
+  removeGauges(): void {
+    this.unregister?.()
+    this.unregister = undefined
   }
 }
 

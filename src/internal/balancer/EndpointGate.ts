@@ -1,3 +1,4 @@
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { Refusal } from "../../Errors.ts"
 import { type Waiter, WaitQueue } from "../collections/WaitQueue.ts"
@@ -8,8 +9,6 @@ import { Wait } from "../time/Wait.ts"
 import type { Endpoint } from "./Endpoint.ts"
 import { Placement } from "./Placement.ts"
 import type { Pool } from "./Pool.ts"
-import { Search, waitOf } from "./Search.ts"
-import type { Trail } from "./Trail.ts"
 
 /** After every endpoint has refused, searches are short for this long for each, so an outage cannot use up the CPU. */
 const SHORT_SEARCH_MILLIS = 0.02
@@ -25,6 +24,10 @@ interface Patience {
 }
 
 const UNLIMITED: Patience = { maxWait: Infinity, places: Infinity }
+
+/** How long a refusal asks to wait, in milliseconds. A slot may come free at any moment. */
+const waitOf = (refusal: Refusal): number =>
+  refusal._tag === "BulkheadFull" ? 0 : Duration.toMillis(refusal.retryAfter)
 
 class Queued extends Wait {
   readonly placement: Placement
@@ -66,11 +69,10 @@ export class EndpointGate implements Gate<Placement> {
     return this.enqueue(placement, refusal, now) ?? Blocked.refuse(refusal)
   }
 
-  start(placement: Placement, applicant: Applicant, now: number): void {
-    const trail = applicant.route as Trail
-    trail.add(placement.endpoint!)
+  start(placement: Placement, { cost }: Applicant, now: number): void {
+    placement.trail.add(placement.endpoint!)
     placement.start(now)
-    if (this.pool.config.bulkhead === undefined) placement.account?.take(Math.max(1, applicant.cost), now)
+    if (this.pool.config.bulkhead === undefined) placement.account?.take(Math.max(1, cost), now)
     else placement.holding = placement.account?.hold(now)
   }
 
@@ -115,25 +117,48 @@ export class EndpointGate implements Gate<Placement> {
 
   /** Returns the refusal, if no endpoint lets the attempt in. */
   private place(placement: Placement, now: number): Refusal | undefined {
-    const { name, rotation } = this.pool
-    const trail = placement.applicant.route as Trail
-    const first = trail.latest === undefined ? rotation.choose(now) : undefined
-    const refusal = first && placement.ask(first, now)
-    if (first !== undefined) {
-      // A dead endpoint's share is not passed on to those that are close to collapse. A drained or full one's is.
-      const isItsShare = refusal === undefined || (refusal._tag === "CircuitOpen" && first.failuresInARow > 0)
-      trail.isRelief = first.chosenFor === "relief" && isItsShare
-      if (refusal === undefined) return undefined
-    }
+    const { trail } = placement
+    const first = trail.latest === undefined ? this.pool.rotation.choose(now) : undefined
+    if (first === undefined) return this.search(placement, new Set(), undefined, now)
+    const refusal = placement.ask(first, now)
+    // A dead endpoint's share is not passed on to those that are close to collapse. A drained or full one's is.
+    const isItsShare = refusal === undefined || (refusal._tag === "CircuitOpen" && first.failuresInARow > 0)
+    trail.isRelief = first.chosenFor === "relief" && isItsShare
+    return refusal && this.search(placement, new Set([first]), refusal, now)
+  }
 
+  /** Asks the other endpoints. If none lets the attempt in, returns the refusal that will be over soonest. */
+  private search(
+    placement: Placement,
+    refusers: Set<Endpoint>,
+    soonest: Refusal | undefined,
+    now: number
+  ): Refusal | undefined {
+    const { lastFreed, pool } = this
+    const { trail } = placement
     const isShort = now < this.searchesShortUntil
-    const search = new Search(rotation, placement, isShort ? SHORT_SEARCH : Infinity, now)
-    if (first !== undefined) search.noteRefusal(first, refusal!)
-    const prefersToWait = (met: Refusal): boolean =>
-      met._tag !== "CircuitOpen" && this.patienceFor(placement, met) !== undefined
-    if (search.run(trail, prefersToWait) || (isShort && search.tryOne(this.lastFreed, trail))) return undefined
-    if (!isShort) this.searchesShortUntil = now + search.refusers.size * SHORT_SEARCH_MILLIS
-    return search.refusal ?? bulkheadFull(name, 0, "noEndpoints")
+    for (const [group, avoided] of trail.placesToLook(now)) {
+      // Waiting for a slot or a turn is better than going to an endpoint that is resting.
+      if (group === "resting" && soonest && soonest._tag !== "CircuitOpen" && this.patienceFor(placement, soonest))
+        continue
+      const passedOver = new Set([...refusers, ...avoided])
+      while (!isShort || refusers.size < SHORT_SEARCH) {
+        const endpoint = pool.rotation.chooseAnother(group, passedOver, now)
+        if (endpoint === undefined) break
+        passedOver.add(endpoint)
+        if (trail.mustSpare(endpoint)) continue
+        const refusal = placement.ask(endpoint, now)
+        if (refusal === undefined) return undefined
+        refusers.add(endpoint)
+        if (soonest === undefined || waitOf(refusal) < waitOf(soonest)) soonest = refusal
+      }
+    }
+    if (!isShort) this.searchesShortUntil = now + refusers.size * SHORT_SEARCH_MILLIS
+    else if (lastFreed?.isActive && !refusers.has(lastFreed) && !trail.has(lastFreed)) {
+      lastFreed.chosenFor = "merit"
+      if (placement.ask(lastFreed, now) === undefined) return undefined
+    }
+    return soonest ?? bulkheadFull(pool.name, 0, "noEndpoints")
   }
 
   /** Each endpoint adds the room that its own queue would have had, and as in a bulkhead, more for a tenant that is behind. */

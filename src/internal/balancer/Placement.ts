@@ -4,6 +4,7 @@ import type { Applicant, Blocked, Score } from "../runner/Gate.ts"
 import type { Wait } from "../time/Wait.ts"
 import type { Endpoint } from "./Endpoint.ts"
 import type { Sent } from "./machines/Track.ts"
+import type { Trail } from "./Trail.ts"
 
 /** One attempt's endpoint, and its permit from that endpoint's gates. */
 export class Placement implements Sent {
@@ -23,6 +24,10 @@ export class Placement implements Sent {
 
   constructor(applicant: Applicant) {
     this.applicant = applicant
+  }
+
+  get trail(): Trail {
+    return this.applicant.route as Trail
   }
 
   /** Asks an endpoint's gates, for the first time or again after a wait. Returns the refusal, if there is one. */

@@ -1,19 +1,16 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import { constVoid } from "effect/Function"
 import * as Random from "effect/Random"
 import type { Snapshot } from "../../Balancer.ts"
-import type { Decision } from "../../Event.ts"
 import type { Config } from "../config/Config.ts"
 import { isGateKind } from "../runner/Section.ts"
 import { SECTION_KINDS } from "../sections/all.ts"
 import { Rotation } from "./machines/Rotation.ts"
 import type { Identity } from "../model/refusals.ts"
-import { contextForKey } from "../telemetry/keyContext.ts"
 import { spared, summarize, worstFirst } from "../telemetry/findings.ts"
 import { registerFindings } from "../telemetry/metrics/findings.ts"
 import { registerMetrics } from "../telemetry/metrics/register.ts"
-import { addTotals, noTotals, type Reporter } from "../telemetry/Reporter.ts"
+import type { Reporter } from "../telemetry/Reporter.ts"
 import type { Trouble } from "../telemetry/Symptoms.ts"
 import { awaitLingering } from "../policy/closing.ts"
 import { Core, type Surroundings } from "../policy/Core.ts"
@@ -35,14 +32,10 @@ export class Pool {
   readonly rotation = new Rotation<Endpoint>((endpoint) => this.announce(endpoint))
   private readonly gate = new EndpointGate(this)
   private readonly context: Context.Context<never>
-  private readonly hasGauges: boolean
-  private readonly removeOwnMetrics: () => void
+  private hasGauges: boolean
+  private readonly removeCounters: () => void
   private readonly removeFindings: () => void
-  private readonly removeMetrics = new Map<Endpoint, () => void>()
-  /** Of every endpoint that there has been. */
-  private readonly transitions = noTotals().transitions
   private byName = new Map<string, Endpoint>()
-  private isClosed = false
 
   constructor(name: string, config: Config, { context, identity, metrics }: Surroundings & { metrics: boolean }) {
     this.name = name
@@ -51,8 +44,11 @@ export class Pool {
     this.hasGauges = metrics
     const essentials = () => whileObserving(this, this.gate)
     this.calls = new Core(name, config, { context, identity, kinds: REPEATS, lastGate: this.gate, essentials })
-    this.removeOwnMetrics = registerMetrics(this.calls, context, undefined)
+    this.removeCounters = registerMetrics(this.calls, context, undefined)
     this.removeFindings = registerFindings(name, context, () => this.troubles())
+    this.reporter.watch(
+      (decision) => decision._tag === "StateChanged" && this.reporter.totals.transitions[decision.to]++
+    )
   }
 
   get config(): Config {
@@ -89,12 +85,14 @@ export class Pool {
   setEndpoints(entries: ReadonlyArray<Entry>): void {
     const before = this.byName
     const now = this.calls.timer.now()
-    const endpoints = entries.map(({ endpoint: value, name, tier, weight }) => {
-      const endpoint = before.get(name) ?? this.open(name, value)
-      return Object.assign(endpoint, { value, tier, weight })
-    })
+    const endpoints = entries.map(({ endpoint: value, name, tier, weight }) =>
+      Object.assign(before.get(name) ?? this.open(name), { value, tier, weight })
+    )
     this.byName = new Map(endpoints.map((endpoint) => [endpoint.name, endpoint]))
-    for (const endpoint of before.values()) if (!this.byName.has(endpoint.name)) this.remove(endpoint)
+    for (const endpoint of before.values()) {
+      endpoint.isRemoved = !this.byName.has(endpoint.name)
+      if (endpoint.isRemoved) endpoint.removeGauges()
+    }
     // An endpoint can be brought in gradually only while others carry the load.
     const hasCarriers = endpoints.some(({ name }) => before.has(name))
     if (hasCarriers) for (const endpoint of endpoints) if (!before.has(endpoint.name)) endpoint.warmingSince = now
@@ -116,7 +114,6 @@ export class Pool {
   snapshot(): Snapshot {
     const whole = this.calls.snapshot()
     const now = this.calls.timer.now()
-    addTotals(whole.totals.transitions, this.transitions)
     return { ...whole, queued: this.gate.queue.size, endpoints: this.endpoints().map((each) => each.snapshot(now)) }
   }
 
@@ -145,39 +142,21 @@ export class Pool {
   /** Calls that come later are still protected, but leave no series behind. */
   close(): Effect.Effect<void> {
     return Effect.map(awaitLingering(this.name, [this.reporter]), () => {
-      this.isClosed = true
-      for (const remove of this.removeMetrics.values()) remove()
-      this.removeOwnMetrics()
+      this.hasGauges = false
+      for (const endpoint of this.byName.values()) endpoint.removeGauges()
+      this.removeCounters()
       this.removeFindings()
       this.reporter.close()
       this.calls.timer.stopIfIdle()
     })
   }
 
-  private open(key: string, value: unknown): Endpoint {
-    const context = contextForKey(this.context, key)
-    const core = new Core(this.name, this.config, {
-      context,
-      identity: this.identity,
-      kinds: GATES
-    })
-    const endpoint = new Endpoint(key, value, core)
-    core.reporter.listen((decision) => this.passOn(decision, key))
-    const source = endpoint.metered({ hasGauges: this.hasGauges })
-    this.removeMetrics.set(endpoint, this.isClosed ? constVoid : registerMetrics(source, context, key))
+  private open(name: string): Endpoint {
+    const { context, identity } = this
+    const endpoint = new Endpoint(name, new Core(this.name, this.config, { context, identity, kinds: GATES }))
+    endpoint.core.reporter.partOf(this.reporter, name)
+    if (this.hasGauges) endpoint.addGauges(context)
     return endpoint
-  }
-
-  private remove(endpoint: Endpoint): void {
-    endpoint.isRemoved = true
-    this.removeMetrics.get(endpoint)!()
-    this.removeMetrics.delete(endpoint)
-  }
-
-  private passOn(decision: Decision, key: string): void {
-    const keyed = { ...decision, key }
-    if (decision._tag === "StateChanged") this.transitions[decision.to]++
-    if (decision._tag !== "Reconfigured") this.reporter.publish(keyed)
   }
 
   private announce({ core, name: key, restsFor }: Endpoint): void {

@@ -10,7 +10,7 @@ export class Trail implements Route {
   /** Where the attempt that started last goes. */
   latest: Endpoint | undefined = undefined
   /** An attempt that skipped its pause must not go back, before this time, to an endpoint that the call has tried. */
-  noReturnUntil = -Infinity
+  private noReturnUntil = -Infinity
   /** The call was kept from an endpoint that is queueing. If its retry went there, nothing would be gained. */
   isRelief = false
   /** Made only for a second attempt, since most calls have one. */
@@ -32,19 +32,28 @@ export class Trail implements Route {
     return this.isRelief && endpoint.isQueueing && endpoint.inFlight > 0
   }
 
-  /** A new set. */
-  tried(): Set<Endpoint> {
-    const tried = new Set(this.earlier)
-    return this.latest === undefined ? tried : tried.add(this.latest)
+  has(endpoint: Endpoint): boolean {
+    return endpoint === this.latest || this.earlier?.includes(endpoint) === true
+  }
+
+  /** Where to look for the next attempt's endpoint, in order, and which endpoints to leave out there. */
+  *placesToLook(now: number): Iterable<readonly ["active" | "resting", ReadonlyArray<Endpoint>]> {
+    const { earlier = [], latest } = this
+    const tried = latest === undefined ? [] : [...earlier, latest]
+    yield ["active", tried]
+    yield ["resting", tried]
+    if (latest === undefined || now < this.noReturnUntil) return
+    yield ["active", [latest]]
+    yield ["active", []]
+    yield ["resting", []]
   }
 
   divert(now: number, notBefore: number, cost: number): boolean {
-    const tried = this.tried()
     // A retry that is sent on and then refused is lost, so a full endpoint is worth it only to escape a `Retry-After`.
     const needsRoom = notBefore <= now
     const isPossible = this.rotation.hasWell(
       (endpoint) =>
-        !tried.has(endpoint) &&
+        !this.has(endpoint) &&
         !this.mustSpare(endpoint) &&
         !endpoint.isRefusing(now) &&
         (!needsRoom || endpoint.hasRoom(cost, now))

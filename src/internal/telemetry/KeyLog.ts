@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 const MOST_LINES = 100
 const MINUTE = 60_000
 
-/** Bounds what the keys of one policy log, since an outage or a crowd of visitors can touch many thousands at once. */
+/** Bounds what the keys or endpoints of one policy log, since an outage or a crowd of visitors can touch many thousands at once. */
 export class KeyLog {
   private readonly policy: string
   private lines = 0

@@ -134,7 +134,7 @@ export class Reporter {
     if (log !== undefined) Effect.runForkWith(this.context)(log)
   }
 
-  /** This is one key's reporter. Keys that each fail a little must still add up to a policy that is failing. */
+  /** This is one key's or endpoint's reporter. Keys that each fail a little must still add up to a policy that is failing. */
   partOf(whole: Reporter, key: string): void {
     this.whole = whole
     this.key = key

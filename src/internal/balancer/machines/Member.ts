@@ -27,6 +27,10 @@ export class Member extends Track {
   chosenFor: Reason = "merit"
   isRemoved = false
 
+  get isActive(): boolean {
+    return !this.isRemoved && this.restsFor === undefined
+  }
+
   get isQueueing(): boolean {
     return this.strainedInARow >= STRAINED_FOR_QUEUE
   }
