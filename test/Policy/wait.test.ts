@@ -1,5 +1,5 @@
 // Calls with `wait: true`.
-import { describe, expect, it } from "@effect/vitest"
+import { describe, expect, it, vi } from "@effect/vitest"
 import { Clock, Duration, Effect, Fiber, Logger, Stream } from "effect"
 import { Balancer, Deadline, KeyedPolicy, Policy, Priority } from "../../src/index.ts"
 import { BreakerGate, coreOf } from "../../src/internal/kit.ts"
@@ -75,6 +75,18 @@ it.effect("asks an open circuit no more often for many waiters than for one", ()
       return whileOpen
     })
     expect([yield* asksBy(1), yield* asksBy(1000)]).toEqual([1, 1])
+  }).pipe(quietly)
+)
+
+it.effect("asks once more when it is woken, so that its demand is not counted many times over", () =>
+  Effect.gen(function* () {
+    const policy = yield* Policy.make("p", { circuitBreaker: { window: { calls: 1 }, openFor: "1 minute" } })
+    yield* outcome(policy.protect(Effect.fail("down")))
+    yield* start(policy.protect(ok, wait))
+    const admit = vi.spyOn(coreOf(policy)!.gate(BreakerGate)!, "admit")
+    yield* policy.reconfigure({ circuitBreaker: { failurePercent: 60 } })
+    yield* advance(1000)
+    expect(admit).toHaveBeenCalledTimes(1)
   }).pipe(quietly)
 )
 

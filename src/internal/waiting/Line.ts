@@ -1,14 +1,16 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import { constTrue } from "effect/Function"
 import type { Account } from "../collections/Shares.ts"
 import { WaitQueue } from "../collections/WaitQueue.ts"
 import { tenantIn } from "../model/tenant.ts"
 import type { Applicant } from "../runner/Gate.ts"
 import { Wait } from "../time/Wait.ts"
+import type { Standstill } from "./Standstill.ts"
 
 /** Callers whose work is instant could otherwise follow each other for ever, and starve the event loop. */
 const MOST_IN_A_ROW = 1024
+/** A standstill is believed once nothing has moved for this many milliseconds. */
+const PATIENCE = 1000
 
 /**
  * The calls of one priority that have `wait: true`, fairly between tenants and otherwise in order of arrival. Only the one at the front goes to the gates.
@@ -20,11 +22,22 @@ export class Line {
   /** One of its calls has gone beyond the limit, and is not finished. */
   isOverdrawn = false
   private readonly behind = new WaitQueue()
-  /** The call at the front, while it sits out a refusal. */
-  private readonly resting = new WaitQueue()
+  private readonly standstill: Standstill
   private isFrontTaken = false
   private isMoving = false
   private frontsWait: Fiber.Fiber<void> | undefined = undefined
+  /** The front call's wait while it sits out a refusal, and its alarm for looking whether there is a standstill. */
+  private rest: Wait | undefined = undefined
+  private alarm: Wait | undefined = undefined
+
+  constructor(standstill: Standstill) {
+    this.standstill = standstill
+  }
+
+  /** Once a line has met a standstill, it does not sit out the patience again for each call. */
+  get mayOverdraw(): boolean {
+    return this.isStuck && !this.isOverdrawn && this.standstill.isReached
+  }
 
   /** Tenants' use is counted from when a call has to wait. */
   accountOf({ callersContext, goesFirst }: Applicant, now: number): Account | undefined {
@@ -40,31 +53,33 @@ export class Line {
   }
 
   leaveFront(): void {
+    this.rest?.withdraw()
+    this.alarm?.withdraw()
     this.isFrontTaken = false
-    this.frontsWait = undefined
+    this.frontsWait = this.rest = this.alarm = undefined
     this.moveUp()
   }
 
   /** A wait for the front call, which `wakeFront` ends early. */
-  rest(applicant: Applicant, until: number): Wait {
-    const wait = new Wait(applicant, this.resting, Math.min(until, applicant.deadlineAt))
-    this.resting.push(wait)
-    return wait
+  restUntil(time: number, applicant: Applicant): Effect.Effect<void> {
+    this.rest?.withdraw()
+    this.rest = new Wait(applicant, this.behind, Math.min(time, applicant.deadlineAt))
+    return this.atFront(this.rest.untilOver())
   }
 
   /** Something has changed that may let the front call in. */
   wakeFront(): void {
-    if (this.resting.size > 0) this.resting.serve(constTrue)
+    if (this.rest?.result === undefined) this.rest?.grant("now")
   }
 
-  /** Has the front call ask again, whatever it is waiting for. */
-  rouseFront(): void {
-    this.frontsWait?.interruptUnsafe()
+  /** If the front call may go beyond the limit, has it ask again, whatever it is waiting for. */
+  rouseIfStuck(): void {
+    if (this.mayOverdraw) this.frontsWait?.interruptUnsafe()
   }
 
-  /** An alarm of the front call's own, for `remind`. */
-  alarmFor(applicant: Applicant): Wait {
-    return new Wait(applicant, this.resting, Infinity)
+  /** Looks out for a standstill for as long as this call is at the front. */
+  watch(applicant: Applicant, now: number): void {
+    if (this.alarm === undefined) this.lookLater((this.alarm = new Wait(applicant, this.behind, Infinity)), now)
   }
 
   /**
@@ -79,6 +94,16 @@ export class Line {
       this.frontsWait = fiber
       fiber.addObserver(() => this.moveUp(() => resume(Effect.void)))
       return Effect.sync(() => fiber.interruptUnsafe())
+    })
+  }
+
+  private lookLater(alarm: Wait, now: number): void {
+    const { standstill } = this
+    const { progress } = standstill
+    alarm.remind(now + PATIENCE, (later) => {
+      this.lookLater(alarm, later)
+      this.isStuck ||= standstill.progress === progress && standstill.isReached
+      this.rouseIfStuck()
     })
   }
 

@@ -13,8 +13,6 @@ import { Standstill } from "./Standstill.ts"
 
 /** Milliseconds before asking again after `BulkheadFull`, which names no time. No call may be running to wake the line. */
 const UNKNOWN_WAIT = 100
-/** A standstill is believed once nothing has moved for this many milliseconds. */
-const PATIENCE = 1000
 
 /** One attempt's stay in a line, and what it holds of the gates behind it. */
 class Ticket {
@@ -24,9 +22,6 @@ class Ticket {
   readonly callers: ReadonlyArray<Bounds>
   readonly account: Account | undefined
   holding: Holding | undefined = undefined
-  rest: Wait | undefined = undefined
-  /** Its alarm for looking whether there is a standstill. */
-  watch: Wait | undefined = undefined
   permit: unknown = undefined
   isInLine = true
   overdraws = false
@@ -65,8 +60,8 @@ export class LineGate implements WaitingGate {
     const { line } = ticket
     if (!ticket.isAtFront) return Blocked.until(ticket.place!.untilOver(), ticket)
     const unpaidUntil = applicant.unpaidUntil?.(now)
-    if (unpaidUntil !== undefined) return this.restUntil(unpaidUntil, ticket, applicant)
-    if (this.mayOverdraw(line)) {
+    if (unpaidUntil !== undefined) return Blocked.until(line.restUntil(unpaidUntil, applicant), ticket)
+    if (line.mayOverdraw) {
       this.startOver(ticket, applicant, now)
       line.isOverdrawn = ticket.overdraws = applicant.overdraws = true
     }
@@ -76,11 +71,11 @@ export class LineGate implements WaitingGate {
     if (!answer?.isBlocked) return ticket
     const { error, wait } = answer
     if (wait === undefined && !isRefusal(error)) return answer.holding(ticket)
-    if (this.gate!.hasSlots && ticket.watch === undefined) this.watch(ticket, applicant, now)
+    if (this.gate!.hasSlots) line.watch(applicant, now)
     if (!isRefusal(error)) return Blocked.until(line.atFront(wait!), ticket)
     this.startOver(ticket, applicant, now)
     const millis = error._tag === "BulkheadFull" ? UNKNOWN_WAIT : Duration.toMillis(error.retryAfter)
-    return this.restUntil(now + millis, ticket, applicant)
+    return Blocked.until(line.restUntil(now + millis, applicant), ticket)
   }
 
   start(ticket: Ticket, applicant: Applicant, now: number): void {
@@ -107,7 +102,7 @@ export class LineGate implements WaitingGate {
     if (ticket.overdraws) line.isOverdrawn = false
     this.leaveLine(ticket)
     line.wakeFront()
-    if (this.mayOverdraw(line)) line.rouseFront()
+    line.rouseIfStuck()
   }
 
   setIdle(stream: Bounds, reader: Fiber.Fiber<unknown, unknown> | undefined): void {
@@ -129,42 +124,23 @@ export class LineGate implements WaitingGate {
     const kind = applicant.isStream ? `stream ${standstill.streamsLeftIdle()}` : "call"
     const name = `${applicant.rank} ${callers.length} ${kind}`
     const lines = (this.lines ??= new Map())
-    if (!lines.has(name)) lines.set(name, new Line())
+    if (!lines.has(name)) lines.set(name, new Line(standstill))
     const line: Line = lines.get(name)
     standstill.countWaiting(callers, 1)
-    if (this.mayOverdraw(line)) line.rouseFront()
+    line.rouseIfStuck()
     return new Ticket(line, applicant, callers, now)
   }
 
   private leaveLine(ticket: Ticket): void {
     if (!ticket.isInLine) return
     ticket.isInLine = false
-    ticket.rest?.withdraw()
-    ticket.watch?.withdraw()
     this.standstill.countWaiting(ticket.callers, -1)
     if (ticket.isAtFront) ticket.line.leaveFront()
     else ticket.place!.withdraw()
   }
 
-  /** Once a line has met a standstill, it does not sit out the patience again for each call. */
-  private mayOverdraw(line: Line): boolean {
-    return line.isStuck && !line.isOverdrawn && this.standstill.isReached
-  }
-
-  private watch(ticket: Ticket, applicant: Applicant, now: number): void {
-    const { line } = ticket
-    const { progress } = this.standstill
-    ticket.watch ??= line.alarmFor(applicant)
-    ticket.watch.remind(now + PATIENCE, (later) => {
-      this.watch(ticket, applicant, later)
-      line.isStuck ||= this.standstill.progress === progress && this.standstill.isReached
-      if (this.mayOverdraw(line)) line.rouseFront()
-    })
-  }
-
   /** Gives everything back, in order to ask again. */
   private startOver(ticket: Ticket, applicant: Applicant, now: number): void {
-    ticket.rest?.withdraw()
     this.withdraw(ticket, applicant, undefined, now)
     this.releasePermit(ticket, applicant)
   }
@@ -173,11 +149,5 @@ export class LineGate implements WaitingGate {
     const { permit } = ticket
     ticket.permit = undefined
     if (permit !== undefined) this.gate!.release?.(permit, applicant)
-  }
-
-  private restUntil(time: number, ticket: Ticket, applicant: Applicant): Blocked<Ticket> {
-    ticket.rest?.withdraw()
-    ticket.rest = ticket.line.rest(applicant, time)
-    return Blocked.until(ticket.line.atFront(ticket.rest.untilOver()), ticket)
   }
 }
