@@ -7,7 +7,7 @@ import type { Gate } from "../runner/Gate.ts"
 import { RateGate } from "../sections/rateLimit/RateGate.ts"
 import { Member } from "./machines/Member.ts"
 import { registerGauges } from "../telemetry/metrics/register.ts"
-import { type GaugeDefinition, gaugesOf, type Metered } from "../telemetry/metrics/series.ts"
+import { type GaugeDefinition, keyGaugesOf, type Metered } from "../telemetry/metrics/series.ts"
 import type { Trouble } from "../telemetry/Symptoms.ts"
 import type { Core } from "../policy/Core.ts"
 
@@ -75,10 +75,11 @@ export class Endpoint extends Member {
   addGauges(context: Context.Context<never>): void {
     const { core } = this
     // It has attempts, and their calls are the balancer's.
-    const ofGates = gaugesOf(core).filter(({ name, perKey }) => perKey && name !== "calls_in_flight")
+    const ofGates = keyGaugesOf(core.gateKinds).filter(({ name }) => name !== "calls_in_flight")
     const source: MeteredEndpoint = {
       name: core.name,
       sections: core.sections,
+      gateKinds: [],
       reporter: core.reporter,
       stateOf: (kind) => core.stateOf(kind),
       keyGauges: [...GAUGES, ...ofGates],

@@ -40,13 +40,13 @@ export class KeyMetrics {
 
   coverRest(): void {
     if (this.labelled.has("")) return
-    const { name, reporter, sections } = this.policy
+    const { gateKinds, name, reporter, sections } = this.policy
     const parts = (): ReadonlyArray<Core> =>
       this.policy
         .byKey()
         .filter(([key]) => !this.labelled.has(key))
         .map(([, core]) => core)
-    this.addGauges("", { name, sections, reporter, parts })
+    this.addGauges("", { name, sections, gateKinds, reporter, parts })
   }
 
   hear({ _tag }: Decision, key: string, now: number): void {
@@ -78,12 +78,13 @@ export class KeyMetrics {
   }
 
   private label(key: string): void {
-    const { name, sections } = this.policy
+    const { gateKinds, name, sections } = this.policy
     const core = (): Core => this.policy.find(key)!
     this.calm.add(key)
     this.addGauges(key, {
       name,
       sections,
+      gateKinds,
       get reporter() {
         return core().reporter
       },

@@ -16,13 +16,21 @@ export class Ledger {
   private readonly closing = new Set<Metered>()
   private readonly closed = { totals: noTotals(), attemptLatency: noDurations(), queueLatency: noDurations() }
 
-  open(source: Metered): void {
+  /** How many sources are open. */
+  get size(): number {
+    return this.sources.size - this.closing.size
+  }
+
+  add(source: Metered): void {
     this.sources.add(source)
   }
 
-  close(source: Metered): void {
+  /** Closes a source, and says whether it was open. */
+  delete(source: Metered): boolean {
+    if (!this.sources.has(source) || this.closing.has(source)) return false
     this.closing.add(source)
     this.absorbClosed()
+    return true
   }
 
   count(read: (totals: Totals) => number): number {

@@ -1,4 +1,5 @@
 /** Every metric of a policy. Names here lack the `resilience_` prefix. */
+import { memoize } from "effect/Function"
 import type { SectionName } from "../../../Options.ts"
 import type { FleetState, Totals } from "../../../Snapshot.ts"
 import type { GateKind, Gauge } from "../../runner/Gate.ts"
@@ -11,7 +12,7 @@ export interface Metered {
   readonly reporter: Reporter
   readonly config?: { readonly observeOnly: boolean }
   readonly fleet?: FleetState | undefined
-  readonly gateKinds?: ReadonlyArray<GateKind>
+  readonly gateKinds: ReadonlyArray<GateKind>
   /** In place of the usual gauges for its key. */
   readonly keyGauges?: ReadonlyArray<GaugeDefinition>
   stateOf?(kind: GateKind): unknown
@@ -24,8 +25,8 @@ export const withParts = (source: Metered): ReadonlyArray<Metered> => [source, .
 export interface Definition {
   readonly name: string
   readonly description: string
-  /** Only policies with one of these sections have the metric. */
-  readonly needs?: ReadonlyArray<SectionName>
+  /** Only policies with this section have the metric. */
+  readonly needs?: SectionName
 }
 
 interface CounterDefinition extends Definition {
@@ -57,22 +58,22 @@ export const COUNTERS: ReadonlyArray<CounterDefinition> = [
     label: "phase"
   },
   { name: "attempts_total", description: "Attempts started, retries and hedges included", total: "attempts" },
-  { name: "retries_total", description: "Retries started", total: "retries", needs: ["retry"] },
+  { name: "retries_total", description: "Retries started", total: "retries", needs: "retry" },
   {
     name: "retries_skipped_total",
     description: "Failed calls that were not tried again",
     total: "retriesSkipped",
     label: "reason",
-    needs: ["retry"]
+    needs: "retry"
   },
-  { name: "hedges_total", description: "Hedges started", total: "hedges", needs: ["hedge"] },
-  { name: "hedges_won_total", description: "Hedges that answered first", total: "hedgesWon", needs: ["hedge"] },
+  { name: "hedges_total", description: "Hedges started", total: "hedges", needs: "hedge" },
+  { name: "hedges_won_total", description: "Hedges that answered first", total: "hedgesWon", needs: "hedge" },
   {
     name: "circuit_transitions_total",
     description: "Changes of the circuit's state",
     total: "transitions",
     label: "to",
-    needs: ["circuitBreaker"]
+    needs: "circuitBreaker"
   }
 ]
 
@@ -82,7 +83,7 @@ export const HISTOGRAMS: ReadonlyArray<HistogramDefinition> = [
     name: "queue_duration_seconds",
     description: "How long queued attempts waited for a slot",
     latency: "queueLatency",
-    needs: ["bulkhead"]
+    needs: "bulkhead"
   }
 ]
 
@@ -122,7 +123,7 @@ const fleetGauges: ReadonlyArray<GaugeDefinition> = [
 ]
 
 /** A policy joins its fleet after it is built, so every policy with a gate to share has the fleet's gauges. */
-export const gaugesOf = ({ gateKinds = [] }: Metered): ReadonlyArray<GaugeDefinition> => [
+const gaugesOf = (gateKinds: Metered["gateKinds"]): ReadonlyArray<GaugeDefinition> => [
   ...ownGauges,
   ...gateKinds.flatMap((kind) =>
     kind.gauges.map((gauge) => ({
@@ -136,3 +137,11 @@ export const gaugesOf = ({ gateKinds = [] }: Metered): ReadonlyArray<GaugeDefini
   ),
   ...(gateKinds.length > 0 ? fleetGauges : [])
 ]
+
+export const policyGaugesOf = (gateKinds: Metered["gateKinds"]): ReadonlyArray<GaugeDefinition> =>
+  gaugesOf(gateKinds).filter(({ perKey }) => !perKey)
+
+/** Every new key of a policy asks for the same ones. */
+export const keyGaugesOf = memoize((gateKinds: Metered["gateKinds"]): ReadonlyArray<GaugeDefinition> =>
+  gaugesOf(gateKinds).filter(({ perKey }) => perKey)
+)
