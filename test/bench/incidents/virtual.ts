@@ -5,14 +5,13 @@ import { Policy } from "../../../src/index.ts"
 import { stateOf } from "../../../src/internal/kit.ts"
 import { type Report, type Scenario, Simulation } from "../../../src/testing/index.ts"
 import { reportOf } from "../../../src/testing/internal/report/summarize.ts"
-import type { KindConfig } from "../../../src/testing/internal/simulation/options.ts"
 import { graphOf } from "../../../src/testing/internal/simulation/graph/graph.ts"
 import { spansOf } from "../../../src/testing/internal/simulation/phases.ts"
 import { inTurn } from "../../../src/testing/internal/simulation/client.ts"
 import { startTraffic } from "../../../src/testing/internal/simulation/traffic.ts"
 import { checkedScenario } from "../../../src/testing/internal/simulation/validate.ts"
 import type { VirtualTime } from "../../../src/testing/internal/simulation/VirtualTime.ts"
-import { type Call, type Send, World } from "../../../src/testing/internal/simulation/World.ts"
+import { type Call, type Kind, type Send, World } from "../../../src/testing/internal/simulation/World.ts"
 import { seededRandom } from "../dependency.ts"
 import type { Peer } from "./peers.ts"
 import { conditionsOf, dependsOnLoad, hangsFillSlots, MAX_CONCURRENT, type Row, TIMEOUT, timesOf } from "./rows.ts"
@@ -86,7 +85,7 @@ const runLate = async (row: Row, limit: number): Promise<Score> => {
   const clients = Array.from({ length: row.instances }, () => {
     const [policy, send] = [make(MAX_CONCURRENT), sender(world)]
     world.time.at(from + LATE, () => stateOf(policy).reconfigure(limited))
-    return (kind: KindConfig) => lasting(policy.protect(send(kind)), kind)
+    return (kind: Kind) => lasting(policy.protect(send(kind)), kind)
   })
   startTraffic(world, clients)
   while (!world.isOver && world.time.step());
@@ -105,7 +104,7 @@ const sender = (world: World): Send =>
     : now(world, inTurn(world.servers.map(({ request }) => request)))
 
 /** For a contender that protects only the opening of a stream. */
-const lasting = (call: Call, { streamFor }: KindConfig): Call =>
+const lasting = (call: Call, { streamFor }: Kind): Call =>
   streamFor === undefined ? call : Effect.andThen(call, Effect.sleep(streamFor))
 
 /** A timeout and whichever fixed limit turns out best. Where load does no harm, that is the highest. */
@@ -165,14 +164,14 @@ export const runPeer = async (row: Row, peer: Peer): Promise<Score> => {
   try {
     const clients = senders.map((send) => {
       const protect = peer(
-        (kind: KindConfig) =>
+        (kind: Kind) =>
           new Promise((resolve, reject) => {
             // A caller would not hold an answer such as a 404 against the dependency, so it passes as a value.
             const onFailure = (error: unknown) => (isAnswer(error) ? resolve(error) : reject(error))
             world.fork(Effect.match(send(kind), { onSuccess: resolve, onFailure }))
           })
       )
-      return (kind: KindConfig) => {
+      return (kind: Kind) => {
         const answer = Effect.tryPromise(() => protect(kind, { idempotent: kind.idempotent }))
         return lasting(
           Effect.flatMap(answer, (error) => (error === undefined ? Effect.void : Effect.fail(error))),

@@ -7,11 +7,11 @@ import type { Journal } from "../report/Journal.ts"
 import { type Distribution, withTail } from "../latency.ts"
 import { seeded, type Uniform } from "../random.ts"
 import { Series } from "../report/Series.ts"
-import type { Behaviour, KindConfig, PhaseConfig } from "./options.ts"
+import type { Behaviour, PhaseConfig } from "./options.ts"
 import { given, piecesOf } from "./phases.ts"
 import type { VirtualTime } from "./VirtualTime.ts"
 import { WorkClock } from "./WorkClock.ts"
-import type { Send, World } from "./World.ts"
+import type { Kind, Send, World } from "./World.ts"
 
 type Answer = Effect.Effect<void, unknown>
 
@@ -19,7 +19,7 @@ type Answer = Effect.Effect<void, unknown>
 type Calls = () => Fiber.Fiber<void, unknown>
 
 interface Request extends Linked<Request> {
-  readonly kind: KindConfig
+  readonly kind: Kind
   /** Unset once the caller has gone. */
   reply: ((answer: Answer) => void) | undefined
   place: List<Request> | undefined
@@ -38,7 +38,6 @@ export class Server {
   private readonly time: VirtualTime
   private readonly journal: Journal
   private readonly random: Uniform
-  private readonly luckOf: World["luckOf"]
   /** Only a replica has a count of its own. */
   private readonly sent: Series | undefined
   private readonly queued = new List<Request>()
@@ -62,12 +61,11 @@ export class Server {
   private overQuota!: Answer
 
   constructor(world: World, usual: Behaviour, phases: ReadonlyArray<PhaseConfig>, replica?: string) {
-    const { journal, luckOf, scenario, time } = world
+    const { journal, scenario, time } = world
     this.time = time
     this.journal = journal
     this.random = seeded(scenario.seed, replica === undefined ? "dependency" : `replica ${replica}`)
     if (replica !== undefined) journal.replicas.set(replica, (this.sent = new Series()))
-    this.luckOf = luckOf
     this.work = new WorkClock(time)
     const pieces = piecesOf(phases.map(given), scenario.duration)
     this.upcoming = pieces.map(({ active, from }) => ({ from, script: Object.assign({}, usual, ...active) })).reverse()
@@ -82,7 +80,7 @@ export class Server {
     })
 
   /** For a request that has been counted already. Its calls come after the server's own work. */
-  handle(kind: KindConfig, startCalls?: Calls, abandoned?: "drop"): Answer {
+  handle(kind: Kind, startCalls?: Calls, abandoned?: "drop"): Answer {
     return Effect.callback((reply) => {
       this.catchUp()
       const { hangPercent = 0, state } = this.script
@@ -170,8 +168,8 @@ export class Server {
     while (this.queued.first !== undefined && this.hasFreeWorker()) {
       const request = this.queued.first
       this.move(request, this.running)
-      const { latency, name } = request.kind
-      const millis = latency?.draw(this.luckOf.get(name)!) ?? this.serviceTime.draw(this.random)
+      const { latency, luck } = request.kind
+      const millis = latency?.draw(luck!) ?? this.serviceTime.draw(this.random)
       request.alarm = this.work.after(millis, () => this.finish(request))
     }
   }
@@ -180,10 +178,9 @@ export class Server {
     const { journal, script, time } = this
     if (script.state === "hung") return this.move(request, this.stalled)
     if (request.startCalls && !request.calls) return this.callOthers(request, request.startCalls)
-    const { errorPercent = 0, errorStatus = 500, name } = request.kind
+    const { errorPercent = 0, errorStatus = 500, luck } = request.kind
     let failure = this.random() * 100 < (script.errorPercent ?? 0) ? this.failure : undefined
-    if (errorPercent > 0 && this.luckOf.get(name)!() * 100 < errorPercent)
-      failure ??= this.failing({ status: errorStatus })
+    if (errorPercent > 0 && luck!() * 100 < errorPercent) failure ??= this.failing({ status: errorStatus })
     const called = request.calls?.pollUnsafe()
     if (called?._tag === "Failure") failure = called
     if (request.reply === undefined) journal.wasted.add(time.now, 1)

@@ -6,7 +6,7 @@ import * as Metric from "effect/Metric"
 import * as Random from "effect/Random"
 import * as References from "effect/References"
 import * as Scheduler from "effect/Scheduler"
-import { seeded, stream, type Uniform } from "../random.ts"
+import { stream, type Uniform } from "../random.ts"
 import { Journal } from "../report/Journal.ts"
 import type { Service } from "./graph/graph.ts"
 import type { KindConfig, ScenarioConfig } from "./options.ts"
@@ -16,8 +16,14 @@ import { VirtualTime } from "./VirtualTime.ts"
 
 export type Call = Effect.Effect<void, unknown>
 
+/** A kind of call, as policies and servers see it. */
+export interface Kind extends Omit<KindConfig, "batch" | "from" | "until"> {
+  /** For its own `latency` and `errorPercent`, so that each policy meets the same luck there. */
+  readonly luck?: Uniform
+}
+
 /** Gives a request of one kind to one server, or a call to one instance's policies. */
-export type Send = (kind: KindConfig) => Call
+export type Send = (kind: Kind) => Call
 
 /** A service and its journal. Nothing happens in it until its `time` is stepped, which the services of a graph share. */
 export class World {
@@ -25,8 +31,6 @@ export class World {
   readonly journal = new Journal(() => this.time.now)
   readonly scenario: ScenarioConfig
   readonly service: Service
-  /** For what a kind of call says of itself, so that each policy meets the same luck there. */
-  readonly luckOf: ReadonlyMap<string, Uniform>
   /** The dependency, or each of its replicas. */
   readonly servers: ReadonlyArray<Server>
   readonly fork: ReturnType<typeof Effect.runForkWith<never>>
@@ -36,12 +40,11 @@ export class World {
 
   /** Traffic, dependency and policy each have their own random numbers, so one policy's traffic is another's. */
   constructor(scenario: ScenarioConfig, service: Service, time = new VirtualTime()) {
-    const { duration, kinds, seed } = scenario
+    const { duration, seed } = scenario
     const { phases, replicas } = service
     this.time = time
     this.scenario = scenario
     this.service = service
-    this.luckOf = new Map(kinds.map(({ name }) => [name, seeded(seed, `luck ${name}`)]))
     this.servers = replicas
       ? replicas.map((own) => new Server(this, { ...service, ...given(own) }, [...phases, ...own.phases], own.name))
       : [new Server(this, service, phases)]

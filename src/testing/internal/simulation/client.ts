@@ -20,9 +20,8 @@ import {
 } from "../../../internal/kit.ts"
 import { DependencyError } from "../../Scenario.ts"
 import { BEAT } from "./flows.ts"
-import type { KindConfig } from "./options.ts"
 import type { NamedOptions } from "./policies.ts"
-import type { Call, Send, World } from "./World.ts"
+import type { Call, Kind, Send, World } from "./World.ts"
 
 /** The dependency's own errors are judged as the HTTP client would judge their status. */
 const usual: RunOptions["usual"] = (exit) => {
@@ -37,7 +36,7 @@ const usual: RunOptions["usual"] = (exit) => {
 
 /** A request, or a stream that opens with one. */
 type Work = Call | Stream.Stream<void, unknown>
-type Protected = (kind: KindConfig, said: RunOptions) => Work
+type Protected = (kind: Kind, said: RunOptions) => Work
 
 const streamOf = (request: Call, streamFor: number): Stream.Stream<void, unknown> => {
   const beats = Math.ceil(streamFor / BEAT)

@@ -10,7 +10,7 @@ import { arrivals, flowsOf, steadily } from "./flows.ts"
 import type { KindConfig, TrafficConfig } from "./options.ts"
 import { given } from "./phases.ts"
 import type { Playback } from "./replay/Playback.ts"
-import type { Call, Send, World } from "./World.ts"
+import type { Call, Kind, Send, World } from "./World.ts"
 
 /** Each kind has its own random numbers, so adding one leaves the others' calls as they were. */
 export const startTraffic = (world: World, clients: ReadonlyArray<Send>, playback?: Playback): void => {
@@ -19,7 +19,8 @@ export const startTraffic = (world: World, clients: ReadonlyArray<Send>, playbac
   const usual: KindConfig = { name: USUAL, batch: 1, from: 0, until: Infinity, cost, idempotent, tenant, wait }
   for (const kind of [usual, ...scenario.kinds.map((own) => ({ ...usual, ...given(own) }))]) {
     const random = seeded(scenario.seed, kind === usual ? "traffic" : `kind ${kind.name}`)
-    const makeCall = callMaker(world, clients, kind, random)
+    const luck = seeded(scenario.seed, `luck ${kind.name}`)
+    const makeCall = callMaker(world, clients, { ...kind, luck }, random)
     const until = Math.min(kind.until, scenario.duration)
 
     if (kind.callers !== undefined) {
@@ -52,12 +53,12 @@ export const startTraffic = (world: World, clients: ReadonlyArray<Send>, playbac
 const callMaker = (
   world: World,
   clients: ReadonlyArray<Send>,
-  kind: KindConfig,
+  kind: Kind,
   random: Uniform
 ): ((instance: number | undefined, onEnd?: () => void) => void) => {
   const { journal } = world
   const { seed, traffic } = world.scenario
-  const callsOf = (kind: KindConfig): ReadonlyArray<Call> =>
+  const callsOf = (kind: Kind): ReadonlyArray<Call> =>
     clients.map((client) => (traffic.deadline ? Deadline.within(client(kind), traffic.deadline) : client(kind)))
   const goodCalls = callsOf(kind)
   const badCalls = kind.bad && callsOf({ ...kind, errorPercent: 100 })

@@ -9,7 +9,6 @@ import * as Priority from "../../../../Priority.ts"
 import { seeded } from "../../random.ts"
 import { errorTag, FALLBACK, SUCCESS } from "../../report/Journal.ts"
 import { client } from "../client.ts"
-import type { KindConfig } from "../options.ts"
 import { type Send, World } from "../World.ts"
 import type { Edge, Graph } from "./graph.ts"
 import { behindIngress, failureFor } from "./ingress.ts"
@@ -70,7 +69,7 @@ const caller = Effect.fnUntraced(function* (edge: Edge, world: World): Building<
   const send = yield* client(policies, world)
   return ({ name }) => {
     // What a kind says of its latency and its errors is about the dependency alone.
-    const kind: KindConfig = { name, idempotent, batch: 1, from: 0, until: Infinity }
+    const kind = { name, idempotent }
     return Effect.flatMap(Effect.all([Priority.current, Unneeded]), ([level, unneeded]) => {
       if (unneeded.has(edge)) return Effect.void
       const call = journal.begin(level, name)

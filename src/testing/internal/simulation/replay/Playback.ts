@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
+import { constant } from "effect/Function"
 import { firstFrom, TICK } from "../../../../internal/kit.ts"
-import { DependencyError } from "../../../Scenario.ts"
 import { seeded, type Uniform } from "../../random.ts"
 import type { Send, World } from "../World.ts"
 import { countOf, type Row, type Stretch } from "./stretches.ts"
@@ -29,29 +29,21 @@ export class Playback {
     }
   }
 
-  dependencyIn({ journal, scenario, time }: World): Send {
+  dependencyIn({ scenario, servers, time }: World): Send {
     const { answering, stretches } = this
     const random = seeded(scenario.seed, "dependency")
     const [starts, answeringStarts] = [stretches, answering].map((all) => all.map(({ from }) => from))
     const placeIn = (times: ReadonlyArray<number>): number => Math.max(0, firstFrom(times, time.now + 1e-6) - 1)
-    const request = Effect.callback<void, DependencyError>((reply) => {
+    return ({ name }) => {
       const { calls, rows } = stretches[placeIn(starts!)]!
       if (calls > 0 && rows.length === 0) this.unseen++
       const { least, most, outcome } = draw(answering[placeIn(answeringStarts!)]!.rows, random)
-      journal.atDependency.add(time.now, 1)
-      let isAwaited = true
       // Recorded times are rounded, and the timeout that cut an attempt off must come first again.
       const millis = outcome === "cutOff" ? 1.01 * most + 1 : least + random() * (most - least)
-      time.at(time.now + millis, () => {
-        journal.atDependency.add(time.now, -1)
-        if (!isAwaited) return journal.wasted.add(time.now, 1)
-        if (outcome === "cutOff") this.outlasted++
-        if (outcome === "success") journal.useful.add(time.now, 1)
-        reply(outcome === "success" ? Effect.void : Effect.fail(new DependencyError({ status: STATUS[outcome] })))
-      })
-      return Effect.sync(() => void (isAwaited = false))
-    })
-    return () => request
+      const failing = outcome !== "success" && { errorPercent: 100, errorStatus: STATUS[outcome], luck: constant(0) }
+      const answer = servers[0]!.handle({ name, latency: { mean: millis, draw: constant(millis) }, ...failing })
+      return outcome === "cutOff" ? Effect.tapError(answer, () => Effect.sync(() => this.outlasted++)) : answer
+    }
   }
 }
 
