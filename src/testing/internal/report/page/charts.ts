@@ -2,6 +2,7 @@
 import type { Outcomes, Report, Summary } from "../../../Report.ts"
 import { groupingsIn, namesIn, own, servicesOf } from "../names.ts"
 import { AMBER, BLUE, colorOfError, colorOfName, GREEN, GREY, RED, SKY, SLATE } from "./colors.ts"
+import { type Lane, lanesOf } from "./lanes.ts"
 
 export interface Line {
   readonly label: string
@@ -21,10 +22,15 @@ export interface Chart {
   readonly lines: ReadonlyArray<Line>
 }
 
-export interface Row {
+/** Lanes are plain markup, so the script is not given them. */
+export interface Panel extends Chart {
+  readonly lanes?: ReadonlyArray<Lane>
+}
+
+interface Row {
   readonly title: string
   /** One for each report. */
-  readonly charts: ReadonlyArray<Chart>
+  readonly charts: ReadonlyArray<Panel>
 }
 
 type Value = (point: Summary) => number | undefined
@@ -154,7 +160,7 @@ const CONCURRENCY: Plan = {
 const partOf = (report: Report, service: string | undefined): Report | undefined =>
   service === undefined ? report : own(servicesOf(report), service)
 
-export const edgesOf = ({ timeline }: Report): Chart["edges"] => [0, ...timeline.map(({ until }) => until)]
+const edgesOf = ({ timeline }: Report): Chart["edges"] => [0, ...timeline.map(({ until }) => until)]
 
 const lineOf = (report: Report, { of, service, ...look }: Measure): Line => ({
   ...look,
@@ -164,7 +170,7 @@ const lineOf = (report: Report, { of, service, ...look }: Measure): Line => ({
   })
 })
 
-export const rowsOf = (reports: Reports): ReadonlyArray<Row> =>
+const measuredRows = (reports: Reports): ReadonlyArray<Row> =>
   [outcomes(reports), ...groups(reports), replicaShares(reports), ...services(reports), LATENCY, LOAD, CONCURRENCY]
     .filter(({ measures }) => measures.length > 0)
     .map(({ measures, title, ...look }) => ({
@@ -177,3 +183,14 @@ export const rowsOf = (reports: Reports): ReadonlyArray<Row> =>
         return { ...look, edges: edgesOf(report), lines }
       })
     }))
+
+export const rowsOf = (reports: Reports): ReadonlyArray<Row> => {
+  const charts = reports.map((report): Panel => ({
+    shape: "lanes",
+    edges: edgesOf(report),
+    lines: [],
+    lanes: lanesOf(report)
+  }))
+  const hasCircuits = charts.some(({ lanes }) => lanes!.length > 0)
+  return [...measuredRows(reports), ...(hasCircuits ? [{ title: "Circuits", charts }] : [])]
+}

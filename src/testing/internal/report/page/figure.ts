@@ -1,8 +1,8 @@
 /** The markup around each chart. The style sheet places bands by their times, so they follow a zoom by themselves. */
 import type { Report } from "../../../Report.ts"
-import { labelled } from "../names.ts"
-import { type Chart, edgesOf, rowsOf } from "./charts.ts"
-import { type Lane, lanesOf } from "./lanes.ts"
+import { labelled, type LabelledIncident } from "../names.ts"
+import { type Panel, rowsOf } from "./charts.ts"
+import type { Lane } from "./lanes.ts"
 import { each, element, escape } from "./markup.ts"
 
 /** With more names of incidents than this, only the first row of charts lists them. */
@@ -17,14 +17,12 @@ const band = (
 ): string => `<span class="band ${kind}" style="--from:${from};--until:${until}" data-label="${escape(label)}"></span>`
 
 /** A band may be too narrow for its name, so each name has a line above the chart, which marks when it held. */
-const incidentNames = (report: Report): ReadonlyArray<string> => {
-  const incidents = labelled(report)
-  return [...new Set(incidents.map(({ title }) => title))].map((title) => {
+const incidentNames = (incidents: ReadonlyArray<LabelledIncident>): ReadonlyArray<string> =>
+  [...new Set(incidents.map(({ title }) => title))].map((title) => {
     const alike = incidents.filter((incident) => incident.title === title)
     const name = `<span class="name">${element("span", title)}</span>`
     return `<div class="track">${each(alike, (incident) => band(incident, "mark", ""))}${name}</div>`
   })
-}
 
 const lane = ({ name, spells }: Lane): string =>
   `<div class="lane"><p>${element("span", name)} <b></b></p><div class="track">${each(spells, (spell) => band(spell, spell.state, spell.state))}</div></div>`
@@ -34,43 +32,27 @@ const legendItem = (label: string, swatch: string): string =>
 
 /** Gives a function that wraps each of one report's charts. */
 const figuresOf = (report: Report, { isAlone }: { readonly isAlone: boolean }) => {
-  const names = incidentNames(report)
-  const bands = each(labelled(report), (incident) => band(incident, "incident", incident.label))
-  return (title: string, chart: Chart, { isFirst = false, lanes = "" } = {}): string => {
-    const legend =
-      lanes !== ""
-        ? each(["Closed", "Open", "HalfOpen"], (state) => legendItem(state, `class="${state}"`))
-        : each(chart.lines, ({ color, isCeiling, label }) =>
-            legendItem(label, `style="color:${escape(color)}"${isCeiling ? ' class="ceiling"' : ""}`)
-          )
+  const incidents = labelled(report)
+  const names = incidentNames(incidents)
+  const bands = each(incidents, (incident) => band(incident, "incident", incident.label))
+  return (title: string, { lanes, ...chart }: Panel, { isFirst }: { readonly isFirst: boolean }): string => {
+    const legend = lanes?.length
+      ? each(["Closed", "Open", "HalfOpen"], (state) => legendItem(state, `class="${state}"`))
+      : each(chart.lines, ({ color, isCeiling, label }) =>
+          legendItem(label, `style="color:${escape(color)}"${isCeiling ? ' class="ceiling"' : ""}`)
+        )
     return `<figure tabindex="0" aria-label="${escape(`${title}: ${report.name}`)}" data-chart="${escape(JSON.stringify(chart))}">
 <figcaption>${element("b", isAlone ? "" : report.name)}<time></time></figcaption>
 <div class="names">${isFirst || names.length <= MOST_REPEATED ? names.join("") : ""}</div>
-<div class="plot"><div class="area">${bands}</div>${chart.shape === "lanes" ? lanes || NO_LANES : ""}<div class="area pointer"><span class="band chosen" hidden></span></div></div>
+<div class="plot"><div class="area">${bands}</div>${lanes ? each(lanes, lane) || NO_LANES : ""}<div class="area pointer"><span class="band chosen" hidden></span></div></div>
 <ul class="legend">${legend}</ul></figure>`
   }
 }
 
 export const chartRows = (reports: ReadonlyArray<Report>): string => {
   const figures = reports.map((report) => figuresOf(report, { isAlone: reports.length === 1 }))
-  const row = (title: string, markup: string): string =>
-    `<section class="row">${element("h3", title)}<div class="columns">${markup}</div></section>\n`
-  const charts = each(rowsOf(reports), ({ charts, title }, place) =>
-    row(
-      title,
-      each(charts, (chart, index) => figures[index]!(title, chart, { isFirst: place === 0 }))
-    )
-  )
-  const lanes = reports.map(lanesOf)
-  if (lanes.flat().length === 0) return charts
-  const circuits = each(reports, (report, index) =>
-    figures[index]!(
-      "Circuits",
-      { shape: "lanes", edges: edgesOf(report), lines: [] },
-      {
-        lanes: each(lanes[index]!, lane)
-      }
-    )
-  )
-  return charts + row("Circuits", circuits)
+  return each(rowsOf(reports), ({ charts, title }, place) => {
+    const columns = each(charts, (chart, index) => figures[index]!(title, chart, { isFirst: place === 0 }))
+    return `<section class="row">${element("h3", title)}<div class="columns">${columns}</div></section>\n`
+  })
 }
