@@ -13,11 +13,9 @@ import { FinitePositiveDuration, Flag } from "./internal/options/schema.ts"
 import { configure, validate, warningsAbout } from "./internal/config/configure.ts"
 import { converted, either, leaf, Struct, withDefault } from "./internal/options/Option.ts"
 import { describeChanges, describeOverridden } from "./internal/settings/changes.ts"
-import { readEnvironment } from "./internal/settings/environment.ts"
 import { type Contents, readContents, watchContents } from "./internal/settings/file.ts"
-import { load, type Loaded } from "./internal/settings/load.ts"
+import { type Loaded, makeLoader } from "./internal/settings/load.ts"
 import { reportApplied, reportRejected, reportStopped, startReporting } from "./internal/settings/telemetry.ts"
-import { loadParser } from "./internal/settings/yaml.ts"
 import type { Any, Declared } from "./Policy.ts"
 
 const MOST_LINES = 100
@@ -139,13 +137,11 @@ const prepare = Effect.fnUntraced(function* (
   const files = [given].flat()
   const file = files.join(", ")
   for (const service of services) yield* Effect.orDie(validate(service.policyName, service.options))
-  const isStrict = caller === "Settings.check"
-  const environment = yield* readEnvironment(services, { refuses: isStrict ? "all" : "nearMisses" })
-  const setup = { services, files, environment, isStrict, parser: yield* loadParser }
+  const load = yield* makeLoader(services, files, caller === "Settings.check")
   const fs = yield* FileSystem.FileSystem
   const read = Effect.forEach(files, (path) => readContents(fs, path))
   const resolve = (contents: ReadonlyArray<Contents>): Effect.Effect<Loaded, InvalidSettings> =>
-    Effect.suspend(() => Effect.fromResult(load(setup, contents))).pipe(
+    Effect.suspend(() => Effect.fromResult(load(contents))).pipe(
       Effect.mapError((problems) => new InvalidSettings({ file, problems })),
       Effect.tap(({ warnings }) => Effect.forEach(warnings, (warning) => Effect.logWarning(warning)))
     )
@@ -160,7 +156,7 @@ const provide = Effect.fnUntraced(function* (services: ReadonlyArray<Service>, o
 
   const reload = Effect.fnUntraced(function* (contents: ReadonlyArray<Contents>) {
     const { resolved: next } = yield* resolve(contents)
-    const edited = [...next.keys()].filter((i) => !Equal.equals(next[i]!.overrides, current[i]!.overrides))
+    const edited = [...next.keys()].filter((i) => !Equal.equals(next[i]!.layers, current[i]!.layers))
     const configs = yield* Effect.forEach(edited, (i) => configure(services[i]!.policyName, next[i]!.options))
     const changed: Array<string> = []
     const overridden: Array<string> = []

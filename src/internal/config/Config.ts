@@ -1,7 +1,7 @@
 import type { Classify } from "../../Options.ts"
 import type { CallConfig } from "../model/CallConfig.ts"
 import { ErrorTags, TimeoutSchema } from "../options/call.ts"
-import { optional, Struct, withDefault } from "../options/Option.ts"
+import { fieldsOf, type Option, optional, Struct, withDefault } from "../options/Option.ts"
 import { callback, Flag, PositiveDuration } from "../options/schema.ts"
 import { SECTION_OPTIONS } from "../sections/all.ts"
 
@@ -17,3 +17,14 @@ export const OptionsSchema = Struct({
 
 /** Valid options with the defaults filled in. Times are in milliseconds, and `Infinity` means no limit. */
 export type Config = typeof OptionsSchema.Type & CallConfig
+
+type Leaves = ReadonlyArray<readonly [path: string, option: Option<unknown>]>
+
+const leavesIn = (group: Option<unknown>, prefix: string): Leaves =>
+  [...fieldsOf(group)].flatMap(([key, field]): Leaves => [
+    ...(field.leaf === undefined ? [] : [[prefix + key, field] as const]),
+    ...leavesIn(field, `${prefix}${key}.`)
+  ])
+
+/** Every option that can take a single value, by a path such as `circuitBreaker.openFor.max`. */
+export const LEAVES = leavesIn(OptionsSchema, "")

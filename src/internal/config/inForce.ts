@@ -1,23 +1,26 @@
 /** A config as an operator reads it: each option's value, defaults included, and where it came from. */
+import { memoize } from "effect/Function"
 import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
 import * as Schedule from "effect/Schedule"
 import type { SettingChange } from "../../Event.ts"
 import type { Setting, SettingsInForce } from "../../Snapshot.ts"
 import { millisOf, showMillis } from "../model/duration.ts"
-import { fieldsOf, type Option } from "../options/Option.ts"
 import { GrowthSchema } from "../sections/retry/backoff.ts"
 import { decodeOrThrow, isGroup } from "../options/problems.ts"
-import { type Config, OptionsSchema } from "./Config.ts"
-import { originsIn } from "./sources.ts"
+import { type Config, LEAVES } from "./Config.ts"
+import { originsIn, valuesIn } from "./sources.ts"
 
 /** Snapshots are read often, and a config never changes. */
-const cache = new WeakMap<Config, SettingsInForce>()
-
-export const settingsOf = (config: Config): SettingsInForce => {
-  let settings = cache.get(config)
-  if (settings === undefined) cache.set(config, (settings = describe(config)))
-  return settings
-}
+export const settingsOf = memoize((config: Config): SettingsInForce => {
+  const originOf = originsIn(config.options)
+  const values = valuesIn(inUsersTerms(config))
+  const settings = LEAVES.filter(([path]) => values.has(path)).map(([path, { leaf }]) => {
+    const value = leaf!.kind === "duration" ? showMillis(millisOf(values.get(path))) : plain(values.get(path))
+    return [path, Object.freeze({ value, ...originOf(path) })] as const
+  })
+  return Object.freeze(Object.fromEntries(settings))
+})
 
 /** The options whose values differ. */
 export const changesBetween = (before: Config, after: Config): ReadonlyArray<SettingChange> => {
@@ -27,23 +30,14 @@ export const changesBetween = (before: Config, after: Config): ReadonlyArray<Set
     .filter(({ from, to }) => from !== to)
 }
 
-const describe = (config: Config): SettingsInForce => {
-  const originOf = originsIn(config.options)
-  const values: Record<string, unknown> = inUsersTerms(config)
-  const declared: Record<string, unknown> = { ...config.options }
-  const settings = [...fieldsOf(OptionsSchema)]
-    .filter(([section]) => declared[section] !== undefined)
-    .flatMap(([section, schema]) => valuesUnder(schema, values[section], section))
-    .map(([path, value]) => [path, Object.freeze({ value, ...originOf(path) })] as const)
-  return Object.freeze(Object.fromEntries(settings))
-}
-
-/** Most of a config has the shape of its options. This puts back the parts that do not. */
+/** Most of a config has the shape of its options. This puts back the parts that do not, and leaves out the sections that it lacks. */
 const inUsersTerms = (config: Config): Record<string, unknown> => {
   const { circuitBreaker: breaker, options, retry } = config
   const { backoff = {}, budget } = options.retry ?? {}
   return {
-    ...config,
+    ...Record.map(options as Record<string, unknown>, (written, name) =>
+      written === undefined ? written : config[name as keyof Config]
+    ),
     circuitBreaker: breaker && {
       ...breaker,
       window: options.circuitBreaker!.window,
@@ -55,16 +49,6 @@ const inUsersTerms = (config: Config): Record<string, unknown> => {
       budget: budget === false ? budget : retry.budget
     }
   }
-}
-
-const valuesUnder = (
-  schema: Option<unknown>,
-  value: unknown,
-  path: string
-): ReadonlyArray<readonly [path: string, value: Setting["value"]]> => {
-  if (value === undefined) return []
-  if (!isGroup(value)) return [[path, schema.leaf?.kind === "duration" ? showMillis(millisOf(value)) : plain(value)]]
-  return [...fieldsOf(schema)].flatMap(([key, field]) => valuesUnder(field, value[key], `${path}.${key}`))
 }
 
 const plain = (value: unknown): Setting["value"] => {

@@ -36,10 +36,13 @@ export const originsIn = (options: Options): ((path: string) => Origin) => {
 
 export const parentOf = (path: string): string => path.slice(0, Math.max(0, path.lastIndexOf(".")))
 
-/** Each single value that is written, by its path. A bare timeout is its `duration`. */
+/** A bare timeout is its `duration`, and so can stand beside `abandonAfter`. */
+export const inFull = (path: string): string => (path === "timeout" ? "timeout.duration" : path)
+
+/** Each single value that is written, by its path. */
 export const valuesIn = (value: unknown, path = ""): ReadonlyMap<string, unknown> => {
   if (value === undefined) return new Map()
-  if (!isGroup(value)) return new Map([[path === "timeout" ? "timeout.duration" : path, value]])
+  if (!isGroup(value)) return new Map([[inFull(path), value]])
   const inside = Object.entries(value).map(([key, inner]) => valuesIn(inner, path === "" ? key : `${path}.${key}`))
   return new Map(inside.flatMap((values) => [...values]))
 }

@@ -18,9 +18,9 @@ export const describeOverridden = (before: Resolved, after: Resolved, config: Co
     // A window of time leaves no `window.calls` in force.
     return options.length > 0 || path === "" ? options : optionsAt(parentOf(path))
   }
-  return after.origins.flatMap((origin, layer) => {
-    const old = valuesIn(before.overrides[layer])
-    const edits = [...valuesIn(after.overrides[layer])].filter(([path, value]) => !Equal.equals(value, old.get(path)))
+  return after.layers.flatMap(([overrides, origin], layer) => {
+    const old = valuesIn(before.layers[layer]![0])
+    const edits = [...valuesIn(overrides)].filter(([path, value]) => !Equal.equals(value, old.get(path)))
     return edits.flatMap(([path, value]) => {
       const winner = optionsAt(path).find((option) => originOf(option) !== origin)
       if (winner === undefined) return []

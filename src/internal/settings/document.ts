@@ -1,6 +1,7 @@
 /** Turns a settings file's documents into overrides. */
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
+import type { SectionName } from "../../Options.ts"
 import { SECTIONS, sectionsOf } from "../config/sections.ts"
 import { UNDECLARED } from "../config/overrides.ts"
 import { type Problem, show, unknownOption } from "../options/problems.ts"
@@ -19,15 +20,15 @@ const DEFAULTS = "defaults"
 /** Far more than any group has options. Aliases could repeat one huge mapping at every place that takes a group. */
 const MOST_KEYS = 100
 
+/** It bounds the log, however many policies a file has for other services. */
+const MOST_IGNORED = 100
+
 type Path = ReadonlyArray<string>
 
 export interface Document extends Reading {
-  /** The `defaults` block, as if it were written for every policy. Its problems are the document's. */
-  readonly defaults: Reading
-  /** Policies and sections that the code lacks, and that another release of it may have. Empty if it was read strictly. */
-  readonly passedOver: ReadonlyArray<Problem>
-  /** Top-level keys that look as if they were meant to be under `resilience`. */
-  readonly misplacedKeys: ReadonlyArray<string>
+  /** The `defaults` block, as if it were written for every policy. */
+  readonly defaults: Reading["overrides"]
+  readonly warnings: ReadonlyArray<string>
 }
 
 /** The document that holds our key. */
@@ -40,6 +41,7 @@ export const topOf = (documents: ReadonlyArray<unknown>): Result.Result<Group, s
   return Result.fail(`${fault}; policies go under "${TOP_KEY}:", or write "${TOP_KEY}: {}" for none`)
 }
 
+/** Unless it `isStrict`, it only warns of policies and sections that the code lacks, and that another release may have. */
 export const readDocument = (
   file: string,
   top: Group,
@@ -48,8 +50,12 @@ export const readDocument = (
 ): Document => {
   const problems: Array<Problem> = []
   const refuse = (path: Path, message: string): undefined => void problems.push({ path, message })
-  const passedOver: Array<Problem> = []
-  const passOver = isStrict ? refuse : (path: Path, message: string) => void passedOver.push({ path, message })
+  const warnings: Array<string> = []
+  const warn = (message: string): undefined => void warnings.push(`${JSON.stringify(file)}: ${message}`)
+  const passOver = (path: Path, message: string): void => {
+    if (isStrict) refuse(path, message)
+    else if (warnings.length < MOST_IGNORED) warn(`${show(path.join("."))} is ignored: ${message}`)
+  }
 
   const readGroup = (
     schema: Option<unknown>,
@@ -97,12 +103,14 @@ export const readDocument = (
     // To YAML, 404 and "404" are different keys.
     if (listed.has(name)) refuse(path, "is listed twice")
     else if (names.includes(name)) {
-      const declared = services.filter(({ policyName }) => policyName === name).flatMap((it) => sectionsOf(it.options))
-      const group = read(SECTIONS.filter((section) => !declared.includes(section)))
+      const group = read(SECTIONS.filter(isUndeclaredIn(services.filter(({ policyName }) => policyName === name))))
       if (group !== undefined) overrides.set(name, group)
     } else if (name === DEFAULTS) {
-      const group = read([])
-      if (group !== undefined) for (const policy of names) defaults.set(policy, group)
+      const group = read([]) ?? {}
+      for (const policy of names) defaults.set(policy, group)
+      for (const section of sectionsOf(group).filter(isUndeclaredIn(services))) {
+        warn(`${DEFAULTS}.${section} has no effect, since no policy has that section`)
+      }
     } else {
       const isSlip =
         !isMapping(written ?? new Mapping()) ||
@@ -114,22 +122,21 @@ export const readDocument = (
     listed.add(name)
   }
 
-  const isMisplaced = ([key, value]: readonly [string, unknown]): boolean => {
+  const isMisplaced = (key: string): boolean => {
+    const value = top[key]
     if (key.startsWith(`${TOP_KEY}.`)) return true
     if (!isMapping(value)) return false
     const isExpectedBelow = names.includes(key) ? !overrides.has(key) : key === DEFAULTS && !value.hasAnchor
     return isExpectedBelow && value.entries().some(([key]) => isSection(key))
   }
-  return {
-    origin: { source: "file", file },
-    overrides,
-    problems,
-    passedOver,
-    defaults: { origin: { source: "file", file }, overrides: defaults, problems: [] },
-    misplacedKeys: Object.entries(top)
-      .filter(isMisplaced)
-      .map(([key]) => key)
-  }
+  const misplaced = Object.keys(top).filter(isMisplaced)
+  if (misplaced.length > 0) warn(`${show(misplaced)} is ignored, because it is not nested under "${TOP_KEY}:"`)
+  return { origin: { source: "file", file }, overrides, defaults, problems, warnings }
 }
+
+const isUndeclaredIn =
+  (services: ReadonlyArray<Declaration>) =>
+  (section: SectionName): boolean =>
+    services.every(({ options }) => options[section] === undefined)
 
 const isSection = (key: string): boolean => SECTIONS.some((section) => plain(section) === plain(key))

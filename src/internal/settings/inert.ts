@@ -1,19 +1,8 @@
 /** Settings that are valid, and change nothing. Whoever wrote one believes that it is in force. */
 import { show } from "../options/problems.ts"
-import { sectionsOf } from "../config/sections.ts"
 import { originsIn } from "../config/sources.ts"
 import type { Options } from "../../Options.ts"
-import type { Document } from "./document.ts"
 import type { Declaration } from "./reading.ts"
-
-export const unusedDefaults = ({ defaults, origin }: Document, services: ReadonlyArray<Declaration>): Array<string> => {
-  const [group = {}] = defaults.overrides.values()
-  return sectionsOf(group)
-    .filter((section) => services.every(({ options }) => options[section] === undefined))
-    .map(
-      (section) => `${JSON.stringify(origin.file)}: defaults.${section} has no effect, since no policy has that section`
-    )
-}
 
 /** Code may have its reasons for these, such as priorities, or a number that a file is to raise. */
 export const inertSettings = (service: Declaration, options: Options): Array<string> => {

@@ -1,21 +1,13 @@
 /** From the contents of settings files, and the environment, to each service's options. */
+import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { type Problem, show } from "../options/problems.ts"
+import type { Problem } from "../options/problems.ts"
 import { type Document, readDocument, TOP_KEY, topOf } from "./document.ts"
+import { readEnvironment } from "./environment.ts"
 import type { Contents } from "./file.ts"
-import { inertSettings, unusedDefaults } from "./inert.ts"
-import { type Declaration, optionsAfter, type Reading, type Resolved } from "./reading.ts"
-import type { Parser } from "./yaml.ts"
-
-/** What stays the same from one load to the next. */
-export interface Setup {
-  readonly services: ReadonlyArray<Declaration>
-  readonly files: ReadonlyArray<string>
-  readonly environment: Reading
-  readonly parser: Parser
-  /** Refuses what may be meant for another release of the code. A running service must not, or it could not be rolled back. */
-  readonly isStrict: boolean
-}
+import { inertSettings } from "./inert.ts"
+import { type Declaration, optionsAfter, type Resolved } from "./reading.ts"
+import { loadParser } from "./yaml.ts"
 
 export interface Loaded {
   /** One for each service. */
@@ -26,53 +18,42 @@ export interface Loaded {
 /** A problem names its file only if there are several. */
 type FileProblem = Problem & { readonly file?: string }
 
-/** `contents` has an entry for each file. It fails with every problem. */
-export const load = (
-  { environment, files, isStrict, parser, services }: Setup,
-  contents: ReadonlyArray<Contents>
-): Result.Result<Loaded, ReadonlyArray<FileProblem>> => {
-  const problems: Array<FileProblem> = []
-  const documents: Array<Document> = []
-  files.forEach((file, i) => {
-    const add = (problem: Problem): number => problems.push(files.length > 1 ? { ...problem, file } : problem)
-    const top = Result.flatMap(Result.flatMap(contents[i]!, parser), topOf)
-    if (Result.isFailure(top)) return add({ path: [], message: top.failure })
-    documents.push(readDocument(file, top.success, services, isStrict))
-    return documents.at(-1)!.problems.forEach(add)
-  })
-  problems.push(...environment.problems)
-  if (documents.length < files.length) return Result.fail(problems)
+/**
+ * Reads the environment, and gives a function that takes the contents of each file, and fails with every problem. `isStrict`
+ * refuses what may be meant for another release of the code. A running service must not, or it could not be rolled back.
+ */
+export const makeLoader = Effect.fnUntraced(function* (
+  services: ReadonlyArray<Declaration>,
+  files: ReadonlyArray<string>,
+  isStrict: boolean
+) {
+  const environment = yield* readEnvironment(services, { refuses: isStrict ? "all" : "nearMisses" })
+  const parser = yield* loadParser
 
-  // A policy's own entry wins over `defaults`, whichever file each is in.
-  const layers = [...documents.map(({ defaults }) => defaults), ...documents, environment]
-  const resolved = services.map((service) => optionsAfter(service, layers))
-  resolved.forEach(({ problems: together }, i) => {
-    for (const { message, path } of together)
-      problems.push({ path: [TOP_KEY, services[i]!.policyName, ...path], message })
-  })
-  if (problems.length > 0) return Result.fail(problems)
-  const warnings = [
-    ...documents.flatMap((document) => [
-      ...misplaced(document),
-      ...ignored(document),
-      ...unusedDefaults(document, services)
-    ]),
-    ...services.flatMap((service, i) => inertSettings(service, resolved[i]!.options))
-  ]
-  return Result.succeed({ resolved, warnings })
-}
+  return (contents: ReadonlyArray<Contents>): Result.Result<Loaded, ReadonlyArray<FileProblem>> => {
+    const problems: Array<FileProblem> = []
+    const documents: Array<Document> = []
+    files.forEach((file, i) => {
+      const add = (problem: Problem): number => problems.push(files.length > 1 ? { ...problem, file } : problem)
+      const top = Result.flatMap(Result.flatMap(contents[i]!, parser), topOf)
+      if (Result.isFailure(top)) return add({ path: [], message: top.failure })
+      documents.push(readDocument(file, top.success, services, isStrict))
+      return documents.at(-1)!.problems.forEach(add)
+    })
+    problems.push(...environment.problems)
+    if (documents.length < files.length) return Result.fail(problems)
 
-/** It bounds the log, however many policies a file has for other services. */
-const MOST_IGNORED = 100
-
-const ignored = ({ origin, passedOver }: Document): ReadonlyArray<string> =>
-  passedOver
-    .slice(0, MOST_IGNORED)
-    .map(({ message, path }) => `${JSON.stringify(origin.file)}: ${show(path.join("."))} is ignored: ${message}`)
-
-const misplaced = ({ misplacedKeys, origin }: Document): ReadonlyArray<string> =>
-  misplacedKeys.length === 0
-    ? []
-    : [
-        `${JSON.stringify(origin.file)}: ${show(misplacedKeys)} is ignored, because it is not nested under "${TOP_KEY}:"`
-      ]
+    // A policy's own entry wins over `defaults`, whichever file each is in.
+    const defaults = documents.map((document) => ({ ...document, overrides: document.defaults }))
+    const warnings = documents.flatMap((document) => document.warnings)
+    const resolved = services.map((service) => {
+      const each = optionsAfter(service, [...defaults, ...documents, environment])
+      for (const { message, path } of each.problems)
+        problems.push({ path: [TOP_KEY, service.policyName, ...path], message })
+      return each
+    })
+    if (problems.length > 0) return Result.fail(problems)
+    warnings.push(...services.flatMap((service, i) => inertSettings(service, resolved[i]!.options)))
+    return Result.succeed({ resolved, warnings })
+  }
+})

@@ -27,9 +27,7 @@ export interface Declaration {
 export interface Resolved {
   readonly options: Options
   /** The part of each reading that was for this service. */
-  readonly overrides: ReadonlyArray<Group>
-  /** One for each of `overrides`. */
-  readonly origins: ReadonlyArray<Origin>
+  readonly layers: ReadonlyArray<readonly [overrides: Group, origin: Origin]>
   /** Values that are right alone and wrong together, such as a `max` below its `base`. */
   readonly problems: ReadonlyArray<Problem>
 }
@@ -39,13 +37,10 @@ export const optionsAfter = (
   { options: inCode, policyName, "~check": check }: Declaration,
   readings: ReadonlyArray<Reading>
 ): Resolved => {
-  const overrides = readings.map((reading) => Struct.pick(reading.overrides.get(policyName) ?? {}, settableIn(inCode)))
-  const options = readings.reduce((under, { origin }, i) => overlay(under, overrides[i], origin), inCode)
+  const layers = readings.map(
+    ({ origin, overrides }) => [Struct.pick(overrides.get(policyName) ?? {}, settableIn(inCode)), origin] as const
+  )
+  const options = layers.reduce((under, layer) => overlay(under, ...layer), inCode)
   const problems = problemsOf(OptionsSchema, options)
-  return {
-    options,
-    overrides,
-    origins: readings.map(({ origin }) => origin),
-    problems: problems.length > 0 ? problems : (check?.(options) ?? [])
-  }
+  return { options, layers, problems: problems.length > 0 ? problems : (check?.(options) ?? []) }
 }

@@ -1,8 +1,9 @@
 /** The names of environment variables, and which policy each belongs to. */
 import type { Options } from "../../Options.ts"
 import { settableIn } from "../config/sections.ts"
-import { OptionsSchema } from "../config/Config.ts"
-import { fieldsOf, type Option } from "../options/Option.ts"
+import { LEAVES } from "../config/Config.ts"
+import { inFull } from "../config/sources.ts"
+import type { Option } from "../options/Option.ts"
 import type { Declaration } from "./reading.ts"
 
 interface Setting {
@@ -18,7 +19,7 @@ export interface Owner {
 }
 
 /** An owner whose prefix a variable starts with. */
-export interface Claim extends Owner {
+interface Claim extends Owner {
   /** The option that the rest of the variable's name spells, if any. */
   readonly setting: Setting | undefined
   /** Whether the policy has that option's section. */
@@ -35,16 +36,12 @@ export const variableName = (...words: ReadonlyArray<string>): string =>
     .replace(/[^\p{L}\p{M}\p{N}]+/gu, "_")
     .toUpperCase()
 
-const prefixOf = (policy: string): string => variableName(ROOT, policy, "")
-
-const settingsUnder = (schema: Option<unknown>, path: ReadonlyArray<string>): ReadonlyArray<Setting> => [
-  ...((schema.leaf?.kind ?? "code") === "code" ? [] : [{ path, schema }]),
-  ...[...fieldsOf(schema)].flatMap(([key, field]) => settingsUnder(field, [...path, key]))
-]
-
-/** Every option that takes a single value, by the end of its variable's name. */
+/** Every option that a variable can set, by the end of its name. */
 export const SETTINGS: ReadonlyMap<string, Setting> = new Map(
-  settingsUnder(OptionsSchema, []).map((setting) => [variableName(...setting.path), setting])
+  LEAVES.filter(([, { leaf }]) => leaf!.kind !== "code").map(([path, schema]) => [
+    variableName(path),
+    { path: inFull(path).split("."), schema }
+  ])
 )
 
 /** Far more than a program spells out, so that one which declares a class for each tenant does not leak. */
@@ -59,16 +56,12 @@ const declared = new Map<string, Owner>()
 
 const addOwner = (owners: Map<string, Owner>, { options, policyName: policy }: Declaration): Map<string, Owner> => {
   const sections = new Set([...(owners.get(policy)?.sections ?? []), ...settableIn(options)])
-  return owners.set(policy, { policy, prefix: prefixOf(policy), sections })
+  return owners.set(policy, { policy, prefix: variableName(ROOT, policy, ""), sections })
 }
 
 export const claimVariables = (policyName: string, options: Options): void => {
   if (declared.size < MOST_DECLARED || declared.has(policyName)) addOwner(declared, { policyName, options })
 }
-
-export const ownersOf = (services: ReadonlyArray<Declaration>): ReadonlyArray<Owner> => [
-  ...services.reduce(addOwner, new Map()).values()
-]
 
 /** The owners of a layer's services and of all the others in the program. */
 export const ownersBeside = (services: ReadonlyArray<Declaration>): ReadonlyArray<Owner> => [
@@ -85,6 +78,8 @@ export const claimsOn = (variable: string, owners: ReadonlyArray<Owner>): Readon
     })
     .sort((a, b) => b.prefix.length - a.prefix.length)
 
-/** The ends of the names of the variables that an owner reads. */
-export const suffixesOf = ({ sections }: Owner): ReadonlyArray<string> =>
-  [...SETTINGS].filter(([, { path }]) => sections.has(path[0]!)).map(([suffix]) => suffix)
+/** The variables that an owner reads for the options at a path and below it. */
+export const variablesWithin = ({ prefix, sections }: Owner, outer: Setting["path"]): ReadonlyArray<string> =>
+  [...SETTINGS]
+    .filter(([, { path }]) => sections.has(path[0]!) && outer.every((key, i) => path[i] === key))
+    .map(([suffix]) => prefix + suffix)

@@ -30,7 +30,7 @@ interface Groups {
   readonly closed: Set<string>
 }
 
-const groupsIn = memoize((_: Metric.MetricRegistry): Groups => ({ byId: new Map(), closed: new Set() }))
+const groupsIn = memoize<Metric.MetricRegistry, Groups>(() => ({ byId: new Map(), closed: new Set() }))
 
 /** `name` lacks the `resilience_` prefix. */
 export const seriesOf = <Type extends Metric.Metric.Type>(
