@@ -7,23 +7,21 @@ const ROLLOUT = 60_000
 export class Ceilings {
   /** By name. `Infinity` once the difference has been reported. */
   private readonly warnAt = new Map<string, number>()
-  private readonly warnings: Array<string> = []
 
-  compare(own: Readonly<Record<string, number>>, ranges: Reply["ceilings"], now: number): void {
+  /** Returns the warnings that are due. */
+  compare(own: Readonly<Record<string, number>>, ranges: Reply["ceilings"], now: number): ReadonlyArray<string> {
+    const warnings: Array<string> = []
     for (const [name, { highest, lowest }] of Object.entries(ranges)) {
       const warnAt = this.warnAt.get(name) ?? now + ROLLOUT
       if (lowest === highest) this.warnAt.delete(name)
       else if (now < warnAt) this.warnAt.set(name, warnAt)
       else {
         this.warnAt.set(name, Infinity)
-        this.warnings.push(
+        warnings.push(
           `for ${ROLLOUT / 1000} s its instances have had a ${name} from ${lowest} to ${highest} (${own[name]} here), and only the highest bounds the fleet. Give them all the same, or give each service its own prefix`
         )
       }
     }
-  }
-
-  newWarnings(): ReadonlyArray<string> {
-    return this.warnings.splice(0)
+    return warnings
   }
 }

@@ -88,12 +88,12 @@ export class Link {
   private exchange(member: Member, send: Send): Effect.Effect<void> {
     return Effect.gen({ self: this }, function* () {
       const reply = yield* Effect.raceFirst(send(member.keys, member.request()), giveUp(member, this.settings))
-      member.hear(reply)
+      const warnings = member.hear(reply)
       if (reply.unreadable) {
         yield* countUnreadable(member, 1)
         yield* Effect.logWarning(about(member, "its state in Redis was unreadable, and is being rebuilt"))
       }
-      for (const warning of member.newWarnings()) yield* Effect.logWarning(about(member, warning))
+      for (const warning of warnings) yield* Effect.logWarning(about(member, warning))
       if (this.failing.delete(member)) yield* Effect.logInfo(about(member, "Redis answers again"))
       this.checkStarted()
     }).pipe(Effect.catchCause((cause) => this.failed(member, cause)))

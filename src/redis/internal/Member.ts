@@ -4,6 +4,7 @@ import { Ceilings } from "./Ceilings.ts"
 import { type Grant, keysOf, type Reply, type Request } from "./protocol.ts"
 import { RateShare } from "./RateShare.ts"
 import type { Settings } from "./settings.ts"
+import type { Share } from "./Share.ts"
 import { SharedCircuit } from "./SharedCircuit.ts"
 import { SlotShare } from "./SlotShare.ts"
 
@@ -25,6 +26,7 @@ export class Member {
   private readonly circuit: SharedCircuit | undefined
   private readonly slots: SlotShare | undefined
   private readonly rate: RateShare | undefined
+  private readonly shares: ReadonlyArray<Share>
   private readonly ceilings = new Ceilings()
   private standing: FleetState
   private sequence = 0
@@ -41,6 +43,7 @@ export class Member {
     this.circuit = core.gate(BreakerGate) && new SharedCircuit(core, settings, hurry)
     this.slots = core.gate(BulkheadGate) && new SlotShare(core, settings, hurry)
     this.rate = core.gate(RateGate) && new RateShare(core, settings, hurry)
+    this.shares = [this.rate, this.slots].filter((share) => share !== undefined)
     this.standing = { connected: false, instances: settings.expectedInstances }
     core.joinFleet(this)
     this.goAlone()
@@ -73,13 +76,17 @@ export class Member {
     }
   }
 
-  hear(reply: Reply): void {
+  /** Returns the warnings that are due. */
+  hear(reply: Reply): ReadonlyArray<string> {
     const { instances, others } = reply
     const now = this.core.timer.now()
     if (this.heardAt === undefined && !reply.rebuilding) this.rate?.dropBurst(now)
     this.heardAt = now
     this.circuit?.hear(reply.circuit!, reply.stateCreatedAt, reply.now, now)
-    if (reply.rebuilding) return this.goAlone()
+    if (reply.rebuilding) {
+      this.goAlone()
+      return []
+    }
     this.stateCreatedAt = reply.stateCreatedAt
     this.standing = { connected: true, instances }
     this.allWouldSplit = others.members === instances - 1
@@ -87,15 +94,10 @@ export class Member {
     const perSecond = others.attempts / SECONDS
     const mean = (perSecond + this.core.reporter.attemptLatency.peakRate()) / (others.members + 1)
     this.othersPerSecond = perSecond + mean * Math.max(0, instances - 1 - others.members)
-    this.ceilings.compare(this.ownCeilings(), reply.ceilings, now)
     this.isProvidedFor = isEnough(reply.slots) && (isEnough(reply.rate) || this.sequence > MOST_EXCHANGES_FOR_RATE)
-    this.rate?.take(reply, now)
-    this.slots?.take(reply.slots!, others.slots, now)
+    for (const share of this.shares) share.take(reply, now)
     if (this.slots?.isOutOfSlots) this.standing = { ...this.standing, outOfSlots: true }
-  }
-
-  newWarnings(): ReadonlyArray<string> {
-    return this.ceilings.newWarnings()
+    return this.ceilings.compare(this.ownCeilings(), reply.ceilings, now)
   }
 
   answerIsLate(): void {
@@ -110,9 +112,7 @@ export class Member {
     const now = this.core.timer.now()
     const leases = (now - (this.heardAt ?? now)) / this.settings.lease
     if (this.allWouldSplit && leases >= 1) {
-      const step = leases >= 2 ? "grow" : "shrink"
-      this.slots?.splitEqually(step)
-      this.rate?.splitEqually(step)
+      for (const share of this.shares) share.splitEqually(leases >= 2 ? "grow" : "shrink")
     }
     this.goAlone()
   }
@@ -122,8 +122,7 @@ export class Member {
     const { core } = this
     this.standing = { connected: false, instances: this.standing.instances }
     this.circuit?.goAlone(core.timer.now())
-    this.rate?.goAlone()
-    this.slots?.goAlone()
+    for (const share of this.shares) share.goAlone()
   }
 
   private ownCeilings(): Request["ceilings"] {

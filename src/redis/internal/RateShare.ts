@@ -1,9 +1,8 @@
 import { type Core, RateGate } from "../../internal/kit.ts"
-import { CATCH_UP, HEADROOM, MEMORY } from "./demand.ts"
-import { Fading } from "./Fading.ts"
+import { CATCH_UP, fading, HEADROOM, MEMORY } from "./demand.ts"
 import type { Ask, Reply, Request, Spending, Tokens } from "./protocol.ts"
-import { Room } from "./Room.ts"
 import type { Settings } from "./settings.ts"
+import { Share } from "./Share.ts"
 
 /** The rate is leased in whole parts, so that sums in Redis stay exact. */
 const PARTS = 1_000_000
@@ -13,16 +12,12 @@ const WORTH_TELLING = 0.2
 const STEPS = 16
 
 /** This instance's part of a rate limit, and the same part of its burst and its `maxCost`. */
-export class RateShare {
-  private readonly core: Core
+export class RateShare extends Share {
   private readonly gate: RateGate
   private readonly limit: RateGate["limit"]
-  private readonly settings: Settings
-  private readonly hurry: () => void
-  private readonly room: Room
-  private readonly calls: Fading
-  private readonly elapsed: Fading
-  private share: number | undefined = undefined
+  /** Recent calls, and the time in which they came. Older ones count less. */
+  private calls = 0
+  private elapsed = 0
   /** The rate of this instance's calls, as a fraction of the limit. */
   private needs = 0
   /** Tokens that no longer fit in the share, as a fraction of the burst. */
@@ -31,16 +26,9 @@ export class RateShare {
   private offset: number | undefined = undefined
   private askedAt: number
 
-  /** `hurry` asks for an exchange ahead of time. */
   constructor(core: Core, settings: Settings, hurry: () => void) {
-    const now = core.timer.now()
-    this.core = core
-    this.settings = settings
-    this.hurry = hurry
-    this.room = new Room(core, settings)
-    this.calls = new Fading(now)
-    this.elapsed = new Fading(now)
-    this.askedAt = now
+    super(core, settings, hurry)
+    this.askedAt = core.timer.now()
     this.gate = core.gate(RateGate)!
     this.gate.onAsk = (calls, gotTurn, at) => this.asked(calls, gotTurn, at)
     this.limit = this.gate.limit
@@ -54,16 +42,17 @@ export class RateShare {
   }
 
   ask(now: number): Ask {
-    const { calls, core, elapsed, limit, settings, share = 0 } = this
+    const { core, limit, settings, share = 0 } = this
     const rate = this.callsPerMilli()
     // A slow rate is averaged over the time in which an equal share earns a few calls.
     const memory = MEMORY * Math.max(settings.interval, core.fleet!.instances / rate)
-    elapsed.sum += now - this.askedAt
+    const passed = now - this.askedAt
     this.askedAt = now
-    this.needs = calls.sum / Math.max(memory / MEMORY, elapsed.sum) / rate
-    calls.fade(memory, now)
-    elapsed.fade(memory, now)
-    this.room.fade(this.size() / rate, now)
+    this.elapsed += passed
+    this.needs = this.calls / Math.max(memory / MEMORY, this.elapsed) / rate
+    this.calls *= fading(passed, memory)
+    this.elapsed *= fading(passed, memory)
+    this.fade(this.size() / rate, now)
 
     const { inWindow, used } = limit.spent(now)
     const { queued } = limit
@@ -116,39 +105,35 @@ export class RateShare {
     if (share < (this.share ?? 0) * (1 - WORTH_TELLING) && free === 0) this.hurry()
     this.share = share
     this.offset = redisNow - now
-    this.room.update({ size: (ceiling - others.rate) / PARTS, hasEnough: fair >= this.needs * PARTS }, now)
+    this.room = (ceiling - others.rate) / PARTS
+    if (fair >= this.needs * PARTS) this.hadEnoughAt = now
     // A rate near zero would give refusals no time to retry after. This trickle is under one call in a handover.
     const trickle = 1 / (4 * this.settings.interval * this.callsPerMilli())
     this.toReturn += this.gate.setShare(Math.max(share / PARTS, Math.min(trickle, this.reserve())), tokens / PARTS)
   }
 
-  splitEqually(step: "shrink" | "grow"): void {
-    const equal = this.equalShare()
-    this.share = step === "grow" ? equal : Math.min(this.share!, equal)
-  }
-
   goAlone(): void {
     const { share } = this
     const guess = 1 / this.settings.expectedInstances
-    this.room.close()
+    this.room = 0
     this.gate.setShare(share === undefined ? guess : Math.max(share / PARTS, this.reserve()))
+  }
+
+  protected equalShare(): number {
+    return Math.floor(PARTS / this.core.fleet!.instances)
   }
 
   /** Returns how long a call that got no turn may wait for one. */
   private asked(calls: number, gotTurn: boolean, now: number): number {
-    const { limit, room } = this
+    const { limit } = this
     const size = this.size()
-    this.calls.sum += calls
-    room.fade(size / this.callsPerMilli(), now)
+    this.calls += calls
+    this.fade(size / this.callsPerMilli(), now)
     if (gotTurn) {
-      room.noteStart(calls / size)
+      this.withoutWaiting += calls / size
       return 0
     }
-    if (!room.admit({ amount: calls / size, present: limit.spent(now).used + limit.queued / size }, now)) {
-      return 0
-    }
-    this.hurry()
-    return this.settings.longestWait
+    return this.waitFor({ amount: calls / size, present: limit.spent(now).used + limit.queued / size }, now)
   }
 
   private callsPerMilli(): number {
@@ -160,10 +145,6 @@ export class RateShare {
   private size(): number {
     const { burst, limit } = this.limit.config
     return burst ?? limit
-  }
-
-  private equalShare(): number {
-    return Math.floor(PARTS / this.core.fleet!.instances)
   }
 
   /** What an idle instance keeps. */

@@ -1,6 +1,6 @@
+import * as Record from "effect/Record"
 import type { Core } from "../../internal/kit.ts"
-import { CATCH_UP, HEADROOM, MEMORY } from "./demand.ts"
-import { Fading } from "./Fading.ts"
+import { CATCH_UP, fading, HEADROOM, MEMORY } from "./demand.ts"
 
 /** Less than this part of a slot is not asked for, or one call long ago would keep a slot for ever. */
 const SMALLEST = 0.2
@@ -31,47 +31,44 @@ export class SlotDemand {
   latency: number | undefined = undefined
   private readonly core: Core
   private readonly interval: number
-  private readonly asked: Fading
-  private readonly elapsed: Fading
-  private readonly answered: Fading
-  private readonly timeToAnswer: Fading
-  /** Slots in use, times milliseconds. Streams and hung calls keep theirs for longer than their answers show. */
-  private readonly timeInUse: Fading
+  /** Older amounts count less. */
+  private recent = {
+    asked: 0,
+    elapsed: 0,
+    answered: 0,
+    timeToAnswer: 0,
+    /** Slots in use, times milliseconds. Streams and hung calls keep theirs for longer than their answers show. */
+    timeInUse: 0
+  }
   private last: Calls & { readonly at: number; readonly count: number; readonly sum: number }
 
   constructor(core: Core, interval: number) {
-    const now = core.timer.now()
     const { count, sum } = core.reporter.attemptLatency
     this.core = core
     this.interval = interval
-    this.asked = new Fading(now)
-    this.elapsed = new Fading(now)
-    this.answered = new Fading(now)
-    this.timeToAnswer = new Fading(now)
-    this.timeInUse = new Fading(now)
-    this.last = { at: now, count, sum, running: 0, queued: 0 }
+    this.last = { at: core.timer.now(), count, sum, running: 0, queued: 0 }
   }
 
   noteCall(): void {
-    this.asked.sum++
+    this.recent.asked++
   }
 
   measure({ queued, running }: Calls, now: number): Demand {
-    const { answered, asked, elapsed, interval, last, timeInUse, timeToAnswer } = this
+    const { interval, last, recent } = this
     const { count, sum } = this.core.reporter.attemptLatency
-    elapsed.sum += now - last.at
-    answered.sum += count - last.count
-    timeToAnswer.sum += sum - last.sum
-    timeInUse.sum += Math.min(running, last.running) * (now - last.at)
+    recent.elapsed += now - last.at
+    recent.answered += count - last.count
+    recent.timeToAnswer += sum - last.sum
+    recent.timeInUse += Math.min(running, last.running) * (now - last.at)
     this.last = { at: now, count, sum, running, queued }
 
-    const known = count > last.count ? timeToAnswer.sum / answered.sum : (this.latency ?? 0)
-    const bySlots = timeInUse.sum / Math.max(1, answered.sum)
+    const known = count > last.count ? recent.timeToAnswer / recent.answered : (this.latency ?? 0)
+    const bySlots = recent.timeInUse / Math.max(1, recent.answered)
     if (count > 0 || bySlots > 0) this.latency = Math.max(known, bySlots)
     const latency = this.latency ?? CATCH_UP * interval
-    const needs = (asked.sum / Math.max(interval, elapsed.sum)) * latency
+    const needs = (recent.asked / Math.max(interval, recent.elapsed)) * latency
     const memory = Math.min(LONGEST_MEMORY * interval, Math.max(MEMORY * interval, 2 * latency))
-    for (const fading of [answered, asked, elapsed, timeInUse, timeToAnswer]) fading.fade(memory, now)
+    this.recent = Record.map(recent, (amount) => amount * fading(now - last.at, memory))
 
     // Short calls share a slot while the queue clears. Long ones need a slot each.
     const long = Math.min(1, latency / (CATCH_UP * interval))

@@ -1,7 +1,7 @@
 import { BulkheadGate, type Core } from "../../internal/kit.ts"
-import type { Ask, Grant, Request } from "./protocol.ts"
-import { Room } from "./Room.ts"
+import type { Ask, Reply, Request } from "./protocol.ts"
 import type { Settings } from "./settings.ts"
+import { Share } from "./Share.ts"
 import { SlotDemand } from "./SlotDemand.ts"
 
 /** In intervals. Where there is not a slot each, a holder keeps one for a turn and then stands back for a rest. */
@@ -11,16 +11,11 @@ const REST = 3
 const SELDOM = 0.75
 
 /** This instance's part of a bulkhead. */
-export class SlotShare {
+export class SlotShare extends Share {
   /** Whether the fleet is full, or has less for this instance than its calls need. */
   isOutOfSlots = false
-  private readonly core: Core
   private readonly slots: BulkheadGate
-  private readonly settings: Settings
-  private readonly hurry: () => void
   private readonly demand: SlotDemand
-  private readonly room: Room
-  private share: number | undefined = undefined
   /** Slots that no instance held at the last exchange. */
   private free = 0
   /** Calls running or waiting at the last exchange. */
@@ -29,13 +24,9 @@ export class SlotShare {
   private turnEndsAt = Infinity
   private restsUntil = -Infinity
 
-  /** `hurry` asks for an exchange ahead of time. */
   constructor(core: Core, settings: Settings, hurry: () => void) {
-    this.core = core
-    this.settings = settings
-    this.hurry = hurry
+    super(core, settings, hurry)
     this.demand = new SlotDemand(core, settings.interval)
-    this.room = new Room(core, settings)
     this.slots = core.gate(BulkheadGate)!
     this.slots.onAsk = (gotOne, now) => this.asked(gotOne, now)
   }
@@ -67,7 +58,8 @@ export class SlotShare {
     }
   }
 
-  take({ ceiling, crowded, fair, free, share }: Grant, usedByOthers: number, now: number): void {
+  take({ others, slots }: Reply, now: number): void {
+    const { ceiling, crowded, fair, free, share } = slots!
     const { interval } = this.settings
     this.turnEndsAt = crowded && share > 0 ? Math.min(this.turnEndsAt, now + TURN * interval) : Infinity
     if (now >= this.turnEndsAt) this.restsUntil = now + REST * interval
@@ -75,8 +67,9 @@ export class SlotShare {
     if (share < (this.share ?? 0) && free === 0) this.hurry()
     this.share = share
     this.free = free
-    this.isOutOfSlots = fair < this.needs || usedByOthers + this.slots.snapshot().running >= ceiling
-    this.room.update({ size: ceiling - usedByOthers, hasEnough: fair >= this.needs }, now)
+    this.room = ceiling - others.slots
+    if (fair >= this.needs) this.hadEnoughAt = now
+    this.isOutOfSlots = fair < this.needs || this.slots.snapshot().running >= this.room
     this.slots.setShare(share)
   }
 
@@ -85,32 +78,28 @@ export class SlotShare {
     if (this.share === 0 && this.free > 0) this.goAlone()
   }
 
-  splitEqually(step: "shrink" | "grow"): void {
-    const equal = Math.floor(this.slots.snapshot().maxConcurrent / this.core.fleet!.instances)
-    this.share = step === "grow" ? equal : Math.min(this.share!, equal)
-  }
-
   /** Never zero, or calls would fail because Redis is away. */
   goAlone(): void {
     const guess = Math.floor(this.slots.snapshot().maxConcurrent / this.settings.expectedInstances)
     this.free = 0
-    this.room.close()
+    this.room = 0
     this.slots.setShare(Math.max(1, this.share ?? guess))
+  }
+
+  protected equalShare(): number {
+    return Math.floor(this.slots.snapshot().maxConcurrent / this.core.fleet!.instances)
   }
 
   /** Returns how long a call that got no slot may wait for one. */
   private asked(gotOne: boolean, now: number): number {
-    const { demand, room } = this
-    demand.noteCall()
-    room.fade(demand.latency ?? Infinity, now)
+    this.demand.noteCall()
+    this.fade(this.demand.latency ?? Infinity, now)
     if (gotOne) {
-      room.noteStart(1)
+      this.withoutWaiting++
       return 0
     }
     const { limit, queued, running } = this.slots.snapshot()
     // A larger share is no use to an instance that its own ceiling or adaptive limit holds back.
-    if (limit >= this.slots.ownLimit() || !room.admit({ amount: 1, present: running + queued }, now)) return 0
-    this.hurry()
-    return this.settings.longestWait
+    return limit >= this.slots.ownLimit() ? 0 : this.waitFor({ amount: 1, present: running + queued }, now)
   }
 }

@@ -6,3 +6,6 @@ export const HEADROOM = 1.25
 export const MEMORY = 4
 /** The share asked for would clear the queue in this many intervals. */
 export const CATCH_UP = 2
+
+/** What is left of an amount after the time `elapsed`, where each shrinks to about a third in the time `memory`. */
+export const fading = (elapsed: number, memory: number): number => (elapsed > 0 ? Math.exp(-elapsed / memory) : 1)

@@ -118,7 +118,6 @@ export const Reply = Struct({
 })
 
 export type Grant = typeof Grant.Type
-export type Others = typeof Others.Type
 export type Order = typeof Order.Type
 export type CircuitNews = typeof CircuitNews.Type
 export type Reply = typeof Reply.Type
