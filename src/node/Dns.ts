@@ -63,9 +63,8 @@ const UNTIL_FIRST_LIST = 500
 export const endpoints = (url: string, options: Options = {}): Stream.Stream<ReadonlyArray<Described<Address>>> => {
   const { every, servers, srv } = decodeOrThrow("Dns.endpoints", OptionsSchema, { ...options, url })
   const named = new URL(url)
-  const name = srv ?? named.hostname.replace(/^\[|\]$/g, "")
-  const lists = Effect.map(openLookup(servers), (lookup) => {
-    const find = srv === undefined ? lookup.addresses(name) : lookup.services(name)
+  const name = named.hostname.replace(/^\[|\]$/g, "")
+  const lists = Effect.map(openLookup(name, { servers, srv }), (find) => {
     const first = Effect.retry(find, Schedule.spaced(Math.min(every, UNTIL_FIRST_LIST)))
     const later = Effect.delay(Effect.retry(find, Schedule.spaced(every)), every)
     return Stream.concat(Stream.fromEffect(Effect.orDie(first)), Stream.fromEffectRepeat(Effect.orDie(later)))
