@@ -11,10 +11,8 @@ import { declareService } from "../internal/kit.ts"
 import type { Exactly, Options as PolicyOptions, Section, SectionsOf as PolicySectionsOf } from "../Options.ts"
 import type { CallArgument, CallOptions, Declared, Errors, Methods, Policy, WithoutCall } from "../Policy.ts"
 import type { Snapshot } from "../Snapshot.ts"
-import { inProcess } from "./internal/workers/inProcess.ts"
 import { policyOptionsOf, sizeProblems } from "./internal/workers/options.ts"
 import { buildPool, type Run as UntypedRun } from "./internal/workers/pool.ts"
-import { onWorkers } from "./internal/workers/Workers.ts"
 import type { WorkerFailed } from "./WorkerFailed.ts"
 import type { Failure, Input, Module, Needs, Output, Task, Tasks } from "./WorkerTask.ts"
 
@@ -113,7 +111,7 @@ export const make = <const O extends Options>(
   name: string,
   options: Exactly<O, Options>
 ): Effect.Effect<WorkerBulkhead<O["tasks"], SectionsOf<O>>, never, Scope.Scope> =>
-  Effect.suspend(() => buildPool(name, { options, policy: policyOptionsOf(options), executor: onWorkers }))
+  Effect.suspend(() => buildPool(name, { options, policy: policyOptionsOf(options) }))
 
 /**
  * Declares a pool as a service, so that settings can resize it and tests can swap its layer.
@@ -144,7 +142,7 @@ export const Service =
       "WorkerBulkhead",
       name,
       inCode,
-      (policy, serviceKey) => buildPool(name, { options, policy, executor: onWorkers, serviceKey }),
+      (policy, serviceKey) => buildPool(name, { options, policy, serviceKey }),
       sizeProblems
     )
     const run = ((...call: Parameters<UntypedRun>) => service.use((pool) => (pool.run as UntypedRun)(...call))) as Run<
@@ -153,8 +151,8 @@ export const Service =
       Self
     >
     const layerInProcess = <R>(module: Module<O["tasks"], R>): Layer.Layer<Self> => {
-      const executor = inProcess(module as Module<Tasks>)
-      return Layer.effect(service, buildPool(name, { options, policy: inCode, executor, serviceKey: service.key }))
+      const standIn = module as Module<Tasks>
+      return Layer.effect(service, buildPool(name, { options, policy: inCode, standIn, serviceKey: service.key }))
     }
     return Object.assign(service, { run, layerInProcess, "~queuesByDefault": true })
   }

@@ -36,7 +36,8 @@ export class Worker {
   private pickUp: { readonly message: number; misses: number } | undefined = undefined
   /** Sends the job, once the worker has answered a probe. */
   private afterProbe: (() => void) | undefined = undefined
-  private stray: { readonly error: unknown } | undefined = undefined
+  /** Set once earlier work has left a fault or too much memory behind. The worker ends with its job. */
+  private spoilt: { readonly error: unknown } | undefined = undefined
   private ending: { readonly was: WorkerState; readonly failure: WorkerFailed } | undefined = undefined
 
   constructor(config: WorkerConfig, owner: Workers) {
@@ -86,9 +87,11 @@ export class Worker {
   receive(message: FromWorker): void {
     if (this.state === "stopping") return
     if (message === "ready") this.ready()
-    else if (message === "full") this.replaceFull()
-    else if (message[0] === "crashed") this.kill(this.failure("crash", faultOf(message)))
-    else if (message[0] === "strayFault") this.noteStrayFault(faultOf(message))
+    else if (message === "full") {
+      this.spoil("the memory that earlier work has kept, which has reached memoryLimitMb")
+      if (this.state === "busy") this.free("notTaken")
+    } else if (message[0] === "crashed") this.kill(this.failure("crash", faultOf(message)))
+    else if (message[0] === "strayFault") this.spoil("a fault that earlier work left behind", faultOf(message))
     else this.free(message)
   }
 
@@ -97,7 +100,7 @@ export class Worker {
     if (this.state !== "stopping") {
       // After a stray fault, a worker exits if its job is left with nothing to wait for.
       this.stopping(
-        this.stray && reason === "exit" ? this.failure("crash", this.stray.error) : this.failure(reason, cause)
+        this.spoilt && reason === "exit" ? this.failure("crash", this.spoilt.error) : this.failure(reason, cause)
       )
     }
     const { failure, was } = this.ending!
@@ -142,34 +145,25 @@ export class Worker {
     }
   }
 
-  private replaceFull(): void {
-    const { job } = this
-    this.state = "idle"
-    this.job = undefined
-    this.retire()
-    this.owner.spoilt("the memory that earlier work has kept, which has reached memoryLimitMb")
-    job?.done("notTaken")
-  }
-
   /** A worker that has just loaded has no reply. */
-  private free(reply: Reply | undefined): void {
+  private free(reply: Reply | "notTaken" | undefined): void {
     const { job } = this
     this.clearKillTimer()
     this.state = "idle"
     this.job = undefined
     this.idleTimer.refresh()
-    if (this.stray === undefined) this.owner.freed(this, reply === undefined)
+    if (this.spoilt === undefined) this.owner.freed(this, reply === undefined)
     else this.retire()
     if (reply !== undefined) job?.done(reply)
     if (this.state === "idle") this.connection.keepAlive(false)
     freeDroppedBuffers("pool")
   }
 
-  private noteStrayFault(error: unknown): void {
-    if (this.stray !== undefined) return
-    this.stray = { error }
+  private spoil(what: string, error?: unknown): void {
+    if (this.spoilt !== undefined) return
+    this.spoilt = { error }
     if (this.state === "idle") this.retire()
-    this.owner.spoilt("a fault that earlier work left behind", error)
+    this.owner.spoilt(what, error)
   }
 
   private setKillTimer(millis: number, onExpiry: () => void): void {

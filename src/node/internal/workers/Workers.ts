@@ -1,13 +1,13 @@
 import * as Cause from "effect/Cause"
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import type { Core } from "../../../internal/kit.ts"
+import { Timer } from "../../../internal/kit.ts"
 import { WorkerFailed } from "../../WorkerFailed.ts"
 import { ambientOf } from "./ambient.ts"
-import type { Delay } from "./Delay.ts"
 import type { WorkerConfig } from "./options.ts"
-import type { Executor, MakeExecutor, Transfer } from "./pool.ts"
-import { type Converters, exitOf, type Request } from "./protocol.ts"
+import type { Execute } from "./pool.ts"
+import { exitOf } from "./protocol.ts"
 import { closed, type Job, slowStart, Worker, type WorkerState } from "./Worker.ts"
 import type { PoolState, ThreadCounts } from "../../WorkerBulkhead.ts"
 
@@ -22,12 +22,11 @@ type Waiter = (result: Effect.Effect<void, WorkerFailed>) => void
  * waiters here than slots. Only a call or a change of settings starts a worker, so no fault can make a loop of it.
  * Effect's `Pool` would not do: its size is fixed when it is made, and the bulkhead's changes with the settings.
  */
-export class Workers implements Executor {
-  private readonly core: Core
+export class Workers {
   private readonly config: WorkerConfig
+  private readonly size: () => number
+  private readonly timer: Timer
   private readonly all = new Set<Worker>()
-  /** The last one freed is the first lent, so that the others can reach their `keepAlive`. */
-  private idle: Array<Worker> = []
   private readonly waiters = new Set<Waiter>()
   private broken: { readonly failure: WorkerFailed; readonly pause: number; readonly until: number } | undefined
   private lastHeldUpAt = -Infinity
@@ -35,17 +34,21 @@ export class Workers implements Executor {
   private whenEmpty: (() => void) | undefined = undefined
   private readonly log: (line: Effect.Effect<void>) => void
 
-  constructor(core: Core, config: WorkerConfig, log: (line: Effect.Effect<void>) => void) {
-    this.core = core
+  /** `size` reads the bulkhead's. The context supplies the clock and the loggers. */
+  constructor(config: WorkerConfig, size: () => number, context: Context.Context<never>) {
     this.config = config
-    this.log = log
+    this.size = size
+    this.timer = Timer.of(context)
+    this.log = Effect.runForkWith(context)
   }
 
-  untilReady(): Effect.Effect<void, WorkerFailed> | undefined {
-    return this.lendable() === undefined ? this.wait : undefined
+  /** The oldest that is idle, so that the others can reach their `keepAlive`. */
+  lendable(): Worker | undefined {
+    for (const worker of this.all) if (worker.state === "idle") return worker
+    return undefined
   }
 
-  execute(task: Converters, request: Request, transfer: Transfer, delay: Delay): Effect.Effect<unknown, unknown> {
+  readonly execute: Execute = (task, request, transfer, delay) => {
     const again = Effect.suspend(() => {
       delay.set(true)
       const waited = Effect.ensuring(
@@ -62,7 +65,7 @@ export class Workers implements Executor {
         const job: Job = {
           heldUp: (isHeldUp) => {
             delay.set(isHeldUp)
-            if (isHeldUp) this.lastHeldUpAt = this.core.timer.now()
+            if (isHeldUp) this.lastHeldUpAt = this.timer.now()
           },
           done: (result) => {
             delay.set(false)
@@ -73,7 +76,6 @@ export class Workers implements Executor {
           }
         }
         worker.run(job, [ambientOf(fiber), ...request], transfer)
-        this.idle.pop()
         // The fiber, and with it the slot, lasts until the worker has answered or is gone.
         return Effect.callback<void>((stopped) => {
           if (worker.job !== job) return stopped(Effect.void)
@@ -87,6 +89,7 @@ export class Workers implements Executor {
     )
   }
 
+  /** The last time that a call had its slot, and no worker to begin its task. */
   heldUpAt(now: number): number {
     return this.waiters.size > 0 ? now : this.lastHeldUpAt
   }
@@ -97,8 +100,9 @@ export class Workers implements Executor {
     return { threads, ...(failure && { loadFailure: failure.message }) }
   }
 
+  /** The bulkhead's size has been set. */
   resize(): void {
-    while (this.lendable() !== undefined && this.living > this.max) this.idle.pop()!.retire()
+    for (const worker of this.all) if (worker.state === "idle" && this.living > this.size()) worker.retire()
     this.grow()
   }
 
@@ -113,9 +117,8 @@ export class Workers implements Executor {
   freed(worker: Worker, loaded: boolean): void {
     if (loaded) this.broken = undefined
     // A waiter got its slot before the pool shrank, and is still owed a worker.
-    const isSpare = this.all.size > this.max && this.living > this.max && this.waiters.size === 0
+    const isSpare = this.all.size > this.size() && this.living > this.size() && this.waiters.size === 0
     if (this.isClosed || isSpare) return worker.retire()
-    this.idle.push(worker)
     if (this.all.size < this.min && !loaded) this.grow()
     for (const wake of this.waiters) {
       if (this.lendable() === undefined) break
@@ -137,7 +140,6 @@ export class Workers implements Executor {
   /** Called once. `was` is the state in which the worker was lost or told to stop. */
   gone(worker: Worker, was: WorkerState, failure: WorkerFailed): void {
     this.all.delete(worker)
-    this.idle = this.idle.filter((other) => other !== worker)
     if (this.isClosed) return this.all.size === 0 ? this.whenEmpty!() : undefined
     if (was === "starting") return this.failedToLoad(failure)
     // No caller hears of this one.
@@ -145,12 +147,13 @@ export class Workers implements Executor {
     if (was === "busy" || this.waiters.size > 0) this.grow(was === "busy" ? 1 : 0)
   }
 
-  private readonly wait = Effect.callback<void, WorkerFailed>((resume) => {
+  /** Ends when a worker is idle, though another call may take it first. */
+  readonly wait = Effect.callback<void, WorkerFailed>((resume) => {
     if (this.lendable() !== undefined) return resume(Effect.void)
     if (this.isClosed) return resume(Effect.fail(closed(this.config)))
     if (this.isPaused) return resume(Effect.fail(this.broken!.failure))
     const leave = (): void => {
-      this.lastHeldUpAt = this.core.timer.now()
+      this.lastHeldUpAt = this.timer.now()
       this.waiters.delete(waiter)
       clearTimeout(timer)
     }
@@ -171,12 +174,8 @@ export class Workers implements Executor {
     return counts
   }
 
-  private get max(): number {
-    return this.core.config.bulkhead!.maxConcurrent
-  }
-
   private get min(): number {
-    return Math.min(this.config.minThreads, this.max)
+    return Math.min(this.config.minThreads, this.size())
   }
 
   private get living(): number {
@@ -188,14 +187,7 @@ export class Workers implements Executor {
   }
 
   private get isPaused(): boolean {
-    return this.broken !== undefined && this.core.timer.now() < this.broken.until
-  }
-
-  /** A worker that has crashed or is retiring may still be in the list, until it exits. */
-  private lendable(): Worker | undefined {
-    const { idle } = this
-    while (idle.at(-1)?.state === "stopping") idle.pop()
-    return idle.at(-1)
+    return this.broken !== undefined && this.timer.now() < this.broken.until
   }
 
   /** Starts a worker for each waiter that has none coming, and enough for `minThreads` and the replacements. */
@@ -203,7 +195,7 @@ export class Workers implements Executor {
     if (this.isClosed || this.isPaused) return
     const wanted = Math.max(replacements, this.waiters.size - this.counts().starting, this.min - this.living)
     try {
-      for (let count = Math.min(wanted, this.max - this.all.size); count > 0; count--) {
+      for (let count = Math.min(wanted, this.size() - this.all.size); count > 0; count--) {
         this.all.add(new Worker(this.config, this))
       }
     } catch (cause) {
@@ -215,7 +207,7 @@ export class Workers implements Executor {
     // Workers that start together fail together, and count as one failure.
     if (!this.isPaused) {
       const pause = this.broken === undefined ? FIRST_PAUSE : Math.min(2 * this.broken.pause, LONGEST_PAUSE)
-      this.broken = { failure, pause, until: this.core.timer.now() + pause }
+      this.broken = { failure, pause, until: this.timer.now() + pause }
       this.log(Effect.logError(failure.message))
     }
     this.failWaiters(failure)
@@ -225,10 +217,3 @@ export class Workers implements Executor {
     for (const wake of this.waiters) wake(Effect.fail(failure))
   }
 }
-
-/** Runs handlers on workers that end with the scope. */
-export const onWorkers: MakeExecutor = (core, config) =>
-  Effect.acquireRelease(
-    Effect.map(Effect.context<never>(), (context) => new Workers(core, config, Effect.runForkWith(context))),
-    (workers) => workers.close
-  )

@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
 import { Blocked, BulkheadGate, type Core, type Gate } from "../../../internal/kit.ts"
+import type { Workers } from "./Workers.ts"
 
 /** What went wrong in an attempt's wait for a worker, if anything did. */
 interface Permit {
@@ -10,13 +11,12 @@ interface Permit {
 const READY: Permit = {}
 
 /** Holds an attempt that has its slot until a worker is free. That is queueing: the deadline bounds it, not the timeout. */
-export const workerGate = (untilReady: () => Effect.Effect<void, unknown> | undefined): Gate<Permit> => ({
+export const workerGate = (workers: Workers): Gate<Permit> => ({
   admit: (applicant, held, now) => {
     if (held?.failure !== undefined) return Blocked.refuse(held.failure)
-    const ready = untilReady()
-    if (ready === undefined) return READY
+    if (workers.lendable() !== undefined) return READY
     const permit: Permit = {}
-    const wait = Effect.match(Effect.timeoutOption(ready, applicant.deadlineAt - now), {
+    const wait = Effect.match(Effect.timeoutOption(workers.wait, applicant.deadlineAt - now), {
       onSuccess: () => undefined,
       onFailure: (failure) => void (permit.failure = failure)
     })
@@ -28,14 +28,11 @@ export const workerGate = (untilReady: () => Effect.Effect<void, unknown> | unde
  * `maxWait` starts again for a call that queued while the slots were waiting for their workers. A pool that never stops
  * replacing them can add no more than `startTimeout` so.
  */
-export const forgivingStarts = (
-  startTimeout: number,
-  heldUpAt: (now: number) => number
-): BulkheadGate["waitsAgain"] => {
+export const forgivingStarts = (startTimeout: number, workers: Workers): BulkheadGate["waitsAgain"] => {
   const firstAsked = new WeakMap<object, number>()
   return (applicant, maxWait, now) => {
     if (!firstAsked.has(applicant)) firstAsked.set(applicant, now)
-    return now - heldUpAt(now) < maxWait && now - firstAsked.get(applicant)! < startTimeout
+    return now - workers.heldUpAt(now) < maxWait && now - firstAsked.get(applicant)! < startTimeout
   }
 }
 

@@ -1,7 +1,5 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
-import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { pick } from "effect/Struct"
 import { availableParallelism } from "node:os"
@@ -10,7 +8,7 @@ import {
   AnyDuration,
   type Config,
   converted,
-  decode,
+  decodeOrThrow,
   FiniteDuration,
   FinitePositiveDuration,
   integer,
@@ -22,6 +20,7 @@ import {
   PositiveDuration,
   type Problem,
   problemsOf,
+  recordOf,
   Struct,
   timeoutGroup,
   withDefault
@@ -78,55 +77,47 @@ const Size = integer(1, MOST_WORKERS)
 
 const { bulkhead: _, ...sections } = OptionsSchema.fields
 
-const PoolSchema = Struct({
-  tasks: code(
-    "an object with at least one task",
-    (input) => Predicate.isObject(input) && Object.keys(input).length > 0
-  ),
-  module: code(
-    'a file URL, such as new URL("./worker.js", import.meta.url)',
-    (input) => input instanceof URL && input.protocol === "file:"
-  ),
-  isolation: withDefault(Isolation, "process"),
-  minThreads: withDefault(integer(0, MOST_WORKERS), 0),
-  maxThreads: optional(Size),
-  maxQueue: optional(integer(0)),
-  maxWait: optional(AnyDuration),
-  keepAlive: withDefault(timerLength(PositiveDuration), "1 minute"),
-  memoryLimitMb: withDefault(integer(16), 512),
-  grace: withDefault(timerLength(FiniteDuration), "40 millis"),
-  startTimeout: withDefault(timerLength(FinitePositiveDuration), "10 seconds"),
-  ...sections
+const SOME_TASKS = "an object with at least one task"
+
+const PoolSchema = Struct(
+  {
+    tasks: recordOf(SOME_TASKS, TaskSchema),
+    module: code(
+      'a file URL, such as new URL("./worker.js", import.meta.url)',
+      (input) => input instanceof URL && input.protocol === "file:"
+    ),
+    isolation: withDefault(Isolation, "process"),
+    minThreads: withDefault(integer(0, MOST_WORKERS), 0),
+    maxThreads: optional(Size),
+    maxQueue: optional(integer(0)),
+    maxWait: optional(AnyDuration),
+    keepAlive: withDefault(timerLength(PositiveDuration), "1 minute"),
+    memoryLimitMb: withDefault(integer(16), 512),
+    grace: withDefault(timerLength(FiniteDuration), "40 millis"),
+    startTimeout: withDefault(timerLength(FinitePositiveDuration), "10 seconds"),
+    ...sections
+  },
+  ({ maxThreads = Infinity, minThreads, tasks }) => {
+    if (Object.keys(tasks).length === 0) return { option: "tasks", expected: SOME_TASKS }
+    return minThreads > maxThreads ? { option: "minThreads", expected: "at most maxThreads" } : undefined
+  }
+)
+
+/** Throws `InvalidOptions`. */
+export const configureWorkers = (name: string, options: Options): WorkerConfig => ({
+  ...pick(decodeOrThrow(String(name), PoolSchema, options), SENT),
+  name,
+  module: options.module.href,
+  taskNames: Object.keys(options.tasks)
 })
-
-const maxThreadsOf = ({ maxThreads, minThreads = 1 }: Options): number =>
-  maxThreads ?? Math.max(1, minThreads, availableParallelism() - 1)
-
-const problemsBeyondShape = (options: Options): ReadonlyArray<Problem> => [
-  ...Object.entries(options.tasks).flatMap(([name, task]) =>
-    problemsOf(TaskSchema, task).map(({ message, path }) => ({ path: ["tasks", name, ...path], message }))
-  ),
-  ...((options.minThreads ?? 0) > maxThreadsOf(options)
-    ? [{ path: ["minThreads"], message: `expected at most maxThreads, got ${options.minThreads}` }]
-    : [])
-]
-
-export const configureWorkers = (name: string, options: Options): Effect.Effect<WorkerConfig, InvalidOptions> =>
-  Effect.suspend(() => {
-    const decoded = decode(PoolSchema, options)
-    const problems = Result.isFailure(decoded) ? decoded.failure : problemsBeyondShape(options)
-    if (problems.length > 0) return Effect.fail(new InvalidOptions({ policy: String(name), problems }))
-    const sent = pick(Result.getOrThrow(decoded), SENT)
-    return Effect.succeed({ ...sent, name, module: options.module.href, taskNames: Object.keys(options.tasks) })
-  })
 
 /** The pool as the policy that settings, metrics and health see: its workers are the bulkhead's slots. */
 export const policyOptionsOf = (options: Options): PolicyOptions => {
-  const { maxQueue, maxWait } = options
+  const { maxQueue, maxThreads, maxWait, minThreads = 1 } = options
   return {
     ...Object.fromEntries(Object.entries(options).filter(([key]) => Object.hasOwn(sections, key))),
     bulkhead: {
-      maxConcurrent: maxThreadsOf(options),
+      maxConcurrent: maxThreads ?? Math.max(1, minThreads, availableParallelism() - 1),
       ...(maxQueue !== undefined && { maxQueue }),
       ...(maxWait !== undefined && { maxWait })
     }

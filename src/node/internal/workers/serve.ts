@@ -44,11 +44,9 @@ const countPending = (): number => process.getActiveResourcesInfo().length
 /** Resolves once the pool has been told that the worker is ready. */
 export const serve = async (config: WorkerConfig, channel: Channel): Promise<Server> => {
   const { collectGarbage, heldMb, keepAlive, noteTaken, send } = channel
-  let hadStrayFault = false
   const blame = new Blame({
     onOwnFault: (error) => send(faultReport("crashed", error)),
     onStrayFault: (error) => {
-      hadStrayFault = true
       send(faultReport("strayFault", error))
       // The running task may be waiting for the very callback that threw. With nothing left to run, the worker exits.
       if (blame.isBusy) keepAlive(false)
@@ -71,7 +69,7 @@ export const serve = async (config: WorkerConfig, channel: Channel): Promise<Ser
       running = undefined
       handlers.answer(request[0], exit, send)
       blame.end()
-      if (hadStrayFault) keepAlive(true)
+      keepAlive(true)
     }
     const work = handlers.start(request)
     if (Exit.isExit(work)) return answer(work)
