@@ -5,7 +5,18 @@ import { readFileSync } from "node:fs"
 import { inheritedFlags, inheritedNodeOptions } from "../../../src/node/internal/workers/process/flags.ts"
 import { start } from "../../support.ts"
 import { count } from "../fixtures/workers/flags.mjs"
-import { begin, isRunning, launch, letGo, makePool, newFlags, tempFile, until, untilThreads } from "./workerSupport.ts"
+import {
+  begin,
+  fixture,
+  isRunning,
+  launch,
+  letGo,
+  makePool,
+  newFlags,
+  tempFile,
+  until,
+  untilThreads
+} from "./workerSupport.ts"
 
 describe("memory", () => {
   it.live("is bounded, however a task takes it", () =>
@@ -24,6 +35,14 @@ describe("memory", () => {
       const pool = yield* makePool({ memoryLimitMb: 64 })
       for (const how of ["dropBuffers", "dropObjects", "cycleBuffers"])
         expect(yield* pool.run("misbehave", how)).toBe(1)
+    })
+  )
+
+  it.live("that earlier tasks kept is not held against the next, however much garbage the module's loading left", () =>
+    Effect.gen(function* () {
+      const pool = yield* makePool({ memoryLimitMb: 160, module: fixture("module.mjs?untidy") })
+      const first = yield* pool.run("keep", [100, 0])
+      expect(yield* pool.run("holdBriefly", 115)).toBe(first)
     })
   )
 

@@ -14,6 +14,7 @@ import {
   holdsMoreThan,
   IS_BUSY,
   IS_COUNTING,
+  liveMb,
   OVERHEAD_MB,
   reportOutOfMemory,
   residentMb,
@@ -108,4 +109,5 @@ const server = await serve(config, {
   heldMb,
   collectGarbage
 })
-loadedMb = heldMb()
+// Garbage in this figure would hide as much of what tasks leave, and the next task would be charged for that.
+loadedMb = liveMb()

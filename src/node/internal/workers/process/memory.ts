@@ -64,6 +64,12 @@ const COLLECTIONS: ReadonlyArray<() => void> = [
 
 export const collectGarbage = (): void => COLLECTIONS.forEach((collect) => collect())
 
+/** What the worker holds without its garbage. The last resort is left out, since it takes several times as long. */
+export const liveMb = (): number => {
+  for (const collect of COLLECTIONS.slice(1)) collect()
+  return heldMb()
+}
+
 /** Collects garbage only for as long as the answer depends on it. */
 export const holdsMoreThan = (limitMb: number): boolean => {
   for (const collect of COLLECTIONS) {
