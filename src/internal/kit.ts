@@ -84,7 +84,9 @@ export { configFor, coreOf, type FullRunner, type Runner, stateOf, untyped } fro
 export { keyedOf, makeMembers, runnerFor } from "./keyed/keyed.ts"
 export { declareService, serviceClass } from "./policy/service.ts"
 export { controlsOf, makeCore, policyOf, runnerOf } from "./policy/single.ts"
-export { type Beginning, OpenEnded, type OpenEndedAttempt } from "./stream/OpenEnded.ts"
+export { OpenEnded } from "./stream/OpenEnded.ts"
+export { Patience } from "./stream/Patience.ts"
+export type { Beginning, StreamAttempt } from "./stream/StreamAttempt.ts"
 export type { RunOptions } from "./runner/RunOptions.ts"
 export { millisOf, millisOrThrow } from "./model/duration.ts"
 export {

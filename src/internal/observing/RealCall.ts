@@ -1,12 +1,10 @@
 import * as Deferred from "effect/Deferred"
-import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type { PromiseOptions } from "../../Policy.ts"
 import { isTrouble, type Judgement } from "../model/verdict/Judgement.ts"
 import type { Attempt } from "../runner/Attempt.ts"
 import type { Applicant } from "../runner/Gate.ts"
 import type { StreamRunOptions } from "../stream/stream.ts"
-import type { Watching } from "../stream/StreamAttempt.ts"
 
 /** Something that happened to a real attempt, `after` milliseconds from its start. */
 export interface Moment {
@@ -60,14 +58,6 @@ export class RealCall {
   constructor(said: StreamRunOptions) {
     this.said = said
   }
-
-  readonly aroundRead: NonNullable<Watching["aroundRead"]> = (read) =>
-    Effect.suspend(() => {
-      this.onRead?.(true)
-      return Effect.onExitPrimitive(read, (): undefined => {
-        this.onRead?.(false)
-      })
-    })
 
   notePromise(work: PromiseOptions<unknown, unknown>): void {
     this.isUnstoppable = (typeof work === "function" ? work : work.try).length === 0

@@ -15,7 +15,8 @@ import { run } from "../runner/Call.ts"
 import type { RunOptions } from "../runner/RunOptions.ts"
 import type { Route } from "../runner/Gate.ts"
 import type { Host, Place, Target } from "../runner/Target.ts"
-import { type Beginning, OpenEnded, type OpenEndedAttempt } from "../stream/OpenEnded.ts"
+import { OpenEnded } from "../stream/OpenEnded.ts"
+import type { Beginning, StreamAttempt } from "../stream/StreamAttempt.ts"
 import { ROUNDING } from "../time/Timer.ts"
 import type { Moment, RealCall, Sample } from "./RealCall.ts"
 
@@ -71,7 +72,7 @@ export class Shadow extends Alarm implements Target, Place {
     const body = (this.opening = new OpenEnded())
     const total = millisOf(totalTimeout)
     const endsAt = timer.now() + total
-    const readToEnd = (attempt: OpenEndedAttempt, end: Effect.Effect<Moment>): Effect.Effect<unknown, unknown> => {
+    const readToEnd = (attempt: StreamAttempt, end: Effect.Effect<Moment>): Effect.Effect<unknown, unknown> => {
       const idle = millisOf(idleTimeout ?? attempt.timeLimit)
       const outOfTime = Effect.callback<never, Timeout>((resume) => {
         this.ring = (now) => {

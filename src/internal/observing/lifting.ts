@@ -7,7 +7,6 @@ import type { Plan } from "../runner/Plan.ts"
 import { promiseBody } from "../runner/promiseBody.ts"
 import type { AnyOptions } from "../runner/RunOptions.ts"
 import type { StreamRunOptions } from "../stream/stream.ts"
-import type { Watching } from "../stream/StreamAttempt.ts"
 import { RealCall, realCallOf } from "./RealCall.ts"
 
 /** As with `Effect.tryPromise`, an interrupted caller does not wait for a promise. */
@@ -23,11 +22,11 @@ export const acting = <Config extends CallConfig>(config: Config, duration?: num
 
 /** Runs each call once and to its end. `warn` hears of a bug that would have failed a call. */
 export const liftedPlan = (config: CallConfig, warn: (defect: unknown) => void): Plan => {
-  const optionsFor = (said: StreamRunOptions = {}): StreamRunOptions & Watching => {
+  const optionsFor = (said: StreamRunOptions = {}): StreamRunOptions => {
     const classify = said.classify ?? config.classify
     const real = new RealCall(said)
     const lifted = { cost: undefined, timeout: undefined, idleTimeout: undefined, totalTimeout: undefined, real }
-    return { ...said, ...lifted, classify: classify && harmless(classify, warn), aroundRead: real.aroundRead }
+    return { ...said, ...lifted, classify: classify && harmless(classify, warn) }
   }
   return {
     config: { ...acting(config), optionsFor: optionsFor as CallConfig["optionsFor"] },

@@ -6,21 +6,13 @@ import * as Fiber from "effect/Fiber"
 import * as Pull from "effect/Pull"
 import type { Timeout } from "../../Errors.ts"
 import type { StreamOptions } from "../../Policy.ts"
-import { timeout } from "../model/errors.ts"
 import { checkedMillis } from "../runner/RunOptions.ts"
 import type { Host } from "../runner/Target.ts"
 import { CurrentEnclosing, Enclosing, enclosingOf } from "../time/Enclosing.ts"
 import { limited } from "../time/limited.ts"
 import type { Chunks, Opened } from "./elements.ts"
+import { type Limits, Patience } from "./Patience.ts"
 import type { StreamAttempt } from "./StreamAttempt.ts"
-
-/** A stream's own limits, in milliseconds. */
-export interface Limits {
-  /** For each wait after the start. If it is not set, the start's limit applies. */
-  readonly idle: number | undefined
-  readonly total: number
-  readonly endsAt: number
-}
 
 export const limitsOf = ({ name, timer }: Host, options: StreamOptions<never>): Limits => {
   const millis = (option: "idleTimeout" | "totalTimeout"): number | undefined => {
@@ -32,20 +24,17 @@ export const limitsOf = ({ name, timer }: Host, options: StreamOptions<never>): 
 }
 
 /** The reads of a stream that has started. They are timed, and what they bring decides the attempt's score. */
-export class Reads<A, E, Start extends Opened<A, E>> {
-  private readonly attempt: StreamAttempt<Start, E>
+export class Reads<A, E> {
+  private readonly attempt: StreamAttempt
   private readonly limits: Limits
   private readonly fails: ((element: A) => boolean) | undefined
-  /** All the time that the source has taken, as opposed to the consumer. Kept only under a `totalTimeout`. */
-  private sourceTime: number
-  /** A limit has run out, but mostly through a stall of this process or a slow consumer. */
-  private isOwnFault = false
+  private readonly patience: Patience
 
-  constructor(attempt: StreamAttempt<Start, E>, limits: Limits, fails: ((element: A) => boolean) | undefined) {
+  constructor(attempt: StreamAttempt, limits: Limits, fails: ((element: A) => boolean) | undefined) {
     this.attempt = attempt
     this.limits = limits
     this.fails = fails
-    this.sourceTime = attempt.latency
+    this.patience = new Patience(attempt, limits)
   }
 
   /** The whole stream for its consumer, beginning with what was held back. */
@@ -53,7 +42,7 @@ export class Reads<A, E, Start extends Opened<A, E>> {
     const first: Chunks<A, never> = Arr.isReadonlyArrayNonEmpty(held) ? Effect.succeed(held) : Cause.done()
     // It made way for a retry, which then was refused or came to nothing.
     const isClosed = !this.attempt.isOpen
-    const later = isClosed ? Cause.done() : this.judged(this.timed(this.attempt.watched(rest)))
+    const later = isClosed ? Cause.done() : this.judged(this.timed(rest))
     let next: Chunks<A, E | Timeout> = isClosed ? first : this.judged(first)
     return Effect.suspend(() => {
       const pull = next
@@ -70,11 +59,12 @@ export class Reads<A, E, Start extends Opened<A, E>> {
   private judged<F>(pull: Chunks<A, F>): Chunks<A, F> {
     return Effect.onExitPrimitive(pull, (exit): undefined => {
       this.attempt.setIdle(Fiber.getCurrent())
+      this.attempt.setWaiting(false)
       if (!Exit.hasInterrupts(exit)) this.attempt.waitsSince = undefined
       if (Exit.isSuccess(exit)) return this.inspect(exit.value)
       // A consumer that leaves, early or not, has had nothing but good answers.
       if (Pull.isDoneCause(exit.cause) || Cause.hasInterruptsOnly(exit.cause)) return
-      this.attempt.judgeRead(exit, { isOwnFault: this.isOwnFault })
+      this.attempt.judgeRead(exit, this.patience)
     })
   }
 
@@ -91,32 +81,23 @@ export class Reads<A, E, Start extends Opened<A, E>> {
 
   /** Only the wait for the source counts as idle, so a slow consumer causes no such timeout. */
   private timed(pull: Chunks<A, E>): Chunks<A, E | Timeout> {
-    const { attempt } = this
-    const { host, plan } = attempt.call
-    const { timer } = host
-    const { abandonAfter } = plan.config.timeout
-    const { endsAt, idle = attempt.timeLimit, total } = this.limits
+    const { attempt, patience } = this
+    const { timer } = attempt
+    const { abandonAfter } = attempt.call.plan.config.timeout
+    const { idle } = patience
+    const { total } = this.limits
+    const onExpiry = (): Timeout => patience.expire()
     return Effect.withFiber((fiber) => {
       const enclosing = new Enclosing(enclosingOf(fiber), attempt)
+      attempt.setWaiting(true)
       if (idle === Infinity && total === Infinity) return Effect.provideService(pull, CurrentEnclosing, enclosing)
       const began = timer.now()
       if (idle !== Infinity) attempt.waitsSince = began
-      const duration = Math.min(idle, endsAt - began)
-      const stalledBefore = attempt.stalledSoFar()
-      const onExpiry = (): Timeout => {
-        const waited = Math.max(0, duration) - (attempt.stalledSoFar() - stalledBefore)
-        const isIdle = duration === idle
-        this.isOwnFault = isIdle ? waited < idle / 2 : this.sourceTime + waited < total / 2
-        // The attempt reports a read's timeout itself, when it is judged.
-        if (isIdle) return timeout(host.name, "read", idle)
-        const error = timeout(host.name, "deadline", total)
-        attempt.call.report({ _tag: "TimedOut", error })
-        return error
-      }
+      const duration = patience.begin(began)
       if (duration <= 0) return Effect.fail(onExpiry())
       const read = limited(pull, fiber, { timer, enclosing, duration, abandonAfter, kind: "timeout", onExpiry })
-      if (total === Infinity) return read
-      return Effect.tap(read, () => Effect.sync(() => (this.sourceTime += timer.now() - began)))
+      // Every element is content, so only a `totalTimeout` needs to know how long the wait took.
+      return total === Infinity ? read : Effect.tap(read, () => Effect.sync(() => patience.end(timer.now(), true)))
     })
   }
 }

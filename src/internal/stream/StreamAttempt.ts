@@ -6,13 +6,19 @@ import { Attempt } from "../runner/Attempt.ts"
 import type { Score } from "../runner/Gate.ts"
 import { outcomeOf } from "../runner/leaving.ts"
 
+/** What the work succeeds with. The attempt is judged by `head`, and stays open if there is a `rest`. */
+export interface Beginning<Head = unknown, Rest = unknown> {
+  readonly head: Head
+  readonly rest?: Rest
+}
+
 /** What a policy that only observes adds to a call's options. */
-export interface Watching {
-  readonly aroundRead?: <A, E>(read: Effect.Effect<A, E>) => Effect.Effect<A, E>
+interface Watching {
+  readonly real?: { readonly onRead: ((isWaiting: boolean) => void) | undefined }
 }
 
 /** An attempt to open a stream. If it succeeds it stays open, with its permit, until the stream is closed. */
-export class StreamAttempt<A extends { readonly head: unknown }, E> extends Attempt<A, E> {
+export class StreamAttempt extends Attempt<Beginning, unknown> {
   readonly isStream = true
   /** Where the source lives. It is closed once nothing of the attempt is running. */
   readonly sourceScope = Scope.makeUnsafe()
@@ -46,9 +52,10 @@ export class StreamAttempt<A extends { readonly head: unknown }, E> extends Atte
     this.call.plan.waitingGate.setIdle(this, this.isOpen ? reader : undefined)
   }
 
-  /** Every wait for the source of the open stream goes through this. */
-  watched<B, F>(read: Effect.Effect<B, F>): Effect.Effect<B, F> {
-    return (this.call.options as Watching).aroundRead?.(read) ?? read
+  /** Must be told when each wait for the source of the open stream begins and ends. */
+  setWaiting(isWaiting: boolean): void {
+    const { real } = this.call.options as Watching
+    real?.onRead?.(isWaiting)
   }
 
   /** Judges the open stream by a failed read or element. Throws if `classify` does. */
@@ -90,10 +97,11 @@ export class StreamAttempt<A extends { readonly head: unknown }, E> extends Atte
   }
 
   protected override judge(exit: Exit.Exit<unknown, unknown>): void {
-    super.judge(exit._tag === "Success" ? Exit.succeed((exit.value as A).head) : exit)
+    super.judge(exit._tag === "Success" ? Exit.succeed((exit.value as Beginning).head) : exit)
   }
 
-  protected override succeeded(_: A): void {
+  protected override succeeded(value: Beginning): void {
+    if (value.rest === undefined) return super.succeeded(value.head as never)
     this.progress = "opened"
     if (this.timeLimit !== Infinity) this.stalls?.watch(this.timer.now())
   }

@@ -7,20 +7,20 @@ import * as Stream from "effect/Stream"
 import type { Timeout, Unavailable } from "../../Errors.ts"
 import type { Classify } from "../../Options.ts"
 import type { StreamOptions } from "../../Policy.ts"
-import type { Attempt } from "../runner/Attempt.ts"
-import { type Body, effectBody } from "../runner/bodies.ts"
-import { type Call, run } from "../runner/Call.ts"
+import { run } from "../runner/Call.ts"
 import type { AnyOptions, RunOptions } from "../runner/RunOptions.ts"
 import type { Host, Target } from "../runner/Target.ts"
 import { type Chunks, failingIfUnstarted, failsUnder, type Opened, readToStart, verdictOn } from "./elements.ts"
-import { type Limits, limitsOf, Reads } from "./Reads.ts"
-import { StreamAttempt } from "./StreamAttempt.ts"
+import { OpenEnded } from "./OpenEnded.ts"
+import type { Limits } from "./Patience.ts"
+import { limitsOf, Reads } from "./Reads.ts"
+import type { StreamAttempt } from "./StreamAttempt.ts"
 
 /** A stream's options, and what the package's own adapters can add to them. */
 export type StreamRunOptions<A = unknown, E = unknown> = RunOptions<A, E> & StreamOptions<A>
 
 /** With the attempt that opened it, which need not be the latest. */
-type OpenedBy<A, E> = Opened<A, E> & { readonly attempt: StreamAttempt<OpenedBy<A, E>, E> }
+type OpenedBy<A, E> = Opened<A, E> & { readonly attempt: StreamAttempt }
 
 /**
  * Opening the stream and reading it as far as its start is an ordinary call. The attempt that succeeds then stays open, with
@@ -44,19 +44,16 @@ export const protectStream = <A, E, R>(
   )
 
 /** One run of a stream. */
-class StreamBody<A, E> implements Body {
-  readonly isEffect = true
-  readonly abandonAfter = effectBody.abandonAfter
+class StreamBody<A, E> extends OpenEnded {
   private readonly options: StreamRunOptions<A, E>
   /** The policy's own `classify` is written for whole values, so only the call's judges elements. */
   private readonly ofElements: Classify<A, E> | undefined
   private readonly fails: ((element: A) => boolean) | undefined
   private limits: Limits | undefined = undefined
-  /** The latest to start. Streams are not hedged, so it is the only one that can be open. */
-  private attempt: OpenedBy<A, E>["attempt"] | undefined = undefined
   private closedWith: Exit.Exit<unknown, unknown> | undefined = undefined
 
   constructor(options: StreamRunOptions<A, E>) {
+    super()
     this.options = options
     this.ofElements = options.classify
     this.fails = this.ofElements && failsUnder(this.ofElements)
@@ -69,14 +66,14 @@ class StreamBody<A, E> implements Body {
     )
     const opening = Effect.onExitPrimitive(call, () => this.closedWith && this.close(this.closedWith))
     return Effect.map(opening, (opened) =>
-      opened === undefined ? Cause.done() : new Reads(opened.attempt, this.limits!, this.fails).after(opened)
+      opened === undefined ? Cause.done() : new Reads<A, E>(opened.attempt, this.limits!, this.fails).after(opened)
     )
   }
 
   /** `exit` is how the stream's scope closed. */
-  close(exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> {
+  override close(exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> {
     this.closedWith = exit
-    return this.attempt?.endCall(exit) ?? Effect.void
+    return super.close(exit) ?? Effect.void
   }
 
   optionsFor(host: Host): AnyOptions {
@@ -92,18 +89,14 @@ class StreamBody<A, E> implements Body {
     return inForce
   }
 
-  newAttempt<B, F>(call: Call<B, F>, mayWait: boolean): Attempt<B, F> {
-    return new StreamAttempt(call as Call<B & Opened<unknown, F>, F>, mayWait) as Attempt<B, F>
-  }
-
-  start(started: object, stream: Stream.Stream<A, E>, prelude: Effect.Effect<void> | undefined): void {
-    const attempt = (this.attempt = started as OpenedBy<A, E>["attempt"])
+  override start(started: object, stream: Stream.Stream<A, E>, prelude: Effect.Effect<void> | undefined): void {
+    const attempt = started as StreamAttempt
     const rules = { startedWhen: this.options.startedWhen, fails: this.fails }
     // Pulls run in the consumer's context, which has what the stream requires.
     const source = Effect.suspend(() => Channel.toPullScoped(Stream.toChannel(stream), attempt.sourceScope))
     const opening = Effect.flatMap(source, (rest) =>
       Effect.map(readToStart(rest, rules), (opened) => ({ ...opened, attempt }))
     )
-    effectBody.start(attempt, opening, prelude)
+    super.start(attempt, opening, prelude)
   }
 }

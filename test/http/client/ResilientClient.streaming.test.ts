@@ -128,6 +128,30 @@ describe.each(routes)("streaming with $name", ({ connect, serve }) => {
     })
   )
 
+  it.live("with no time limit, gives an error whose body stalls, and closes it for a retry or with the scope", () =>
+    Effect.gen(function* () {
+      for (const filter of [(client: HttpClient.HttpClient) => client, HttpClient.filterStatusOk]) {
+        const { requests, url } = yield* serve((response) => response.writeHead(503).write("part"))
+        const policy = yield* Policy.make("api", { retry: { ...sections.retry, maxAttempts: 2 } })
+        const client = ResilientClient.make(policy, filter(yield* connect(1)), { streaming: true })
+        const get = Effect.catchTag(client.get(url), "HttpClientError", ({ response }) => Effect.succeed(response!))
+        const response = yield* Effect.scoped(get)
+        expect([response.status, requests.length]).toEqual([503, 2])
+        yield* eventually(() => requests.every(({ socket }) => socket.destroyed))
+        expect((yield* Effect.flip(response.text)).message).toContain("was cancelled")
+        const { stream } = yield* get
+        expect(yield* Stream.mkString(Stream.take(Stream.decodeText(stream), 1))).toBe("part")
+      }
+    })
+  )
+
+  it.live("keeps a body that the wrapped client has already read", () =>
+    Effect.gen(function* () {
+      const { plain, wrap } = yield* setUp(chunked(200, "logged"))
+      expect(yield* (yield* wrap(HttpClient.tap(plain, ({ text }) => text)).get("/")).text).toBe("logged")
+    })
+  )
+
   it.live("lets a reader make a waiting call while its body holds the only slot", () =>
     Effect.gen(function* () {
       const { client, policy } = yield* setUp(stall)

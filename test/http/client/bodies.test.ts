@@ -16,7 +16,7 @@ interface Script {
   readonly type?: string
   readonly status?: number
   readonly parts?: ReadonlyArray<string>
-  readonly forever?: string
+  readonly forever?: string | undefined
 }
 
 const setUp = (
@@ -149,6 +149,32 @@ describe("a body that says more than the status", () => {
       const { sentAt, text } = yield* setUp({ retry }, [busy, { type: JSON_TYPE, parts: ["1"] }], { streaming })
       expect(yield* text()).toMatchObject(["1", expect.any(Number)])
       expect(sentAt[1]).toSatisfy((at: number) => at >= 3100 && at < 4000)
+    })
+  )
+})
+
+describe("with no time limit, an error whose body stalls", () => {
+  const stalling = { status: 503, type: JSON_TYPE, parts: ["{"], forever: " " }
+
+  it.effect.each([{}, { timeout: 1000, observeOnly: true }])("reaches its caller, and has its verdict (%j)", (more) =>
+    Effect.gen(function* () {
+      const { calls, fetch, policy, settle } = yield* setUp({ bulkhead: { maxConcurrent: 1 }, ...more }, [stalling])
+      let response!: Response
+      expect(yield* settle(async () => (response = await fetch("http://a.test")).status)).toEqual([503, 250])
+      expect([(yield* calls).failure, (yield* policy.snapshot).inFlight]).toEqual([1, 0])
+      expect(yield* settle(async () => (await response.body!.getReader().read()).value![0])).toEqual([123, 0])
+    })
+  )
+
+  it.effect("is retried, and the last one can be read to its end", () =>
+    Effect.gen(function* () {
+      const slow = { ...stalling, parts: "slowly".split(""), forever: undefined }
+      const { fetch, sentAt, settle } = yield* setUp({ retry }, [stalling, stalling, slow])
+      const read = async (response: Response) => [response.headers.get("x-should-retry"), await response.text()]
+      expect([yield* settle(() => fetch("http://a.test").then(read)), sentAt]).toEqual([
+        [["false", "slowly"], 1100],
+        [0, 250, 500]
+      ])
     })
   )
 })

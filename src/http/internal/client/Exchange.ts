@@ -34,6 +34,7 @@ import type { Trip } from "./Trip.ts"
 export type AnyClient = HttpClient.HttpClient.With<unknown, unknown>
 export type Answer = Effect.Effect<HttpClientResponse, unknown, unknown>
 
+type Read = (head: HttpClientResponse) => Effect.Effect<HttpClientResponse, HttpClientError>
 type Usual = NonNullable<RunOptions["usual"]>
 
 /** How much of an error's body is looked at for what its status does not say. */
@@ -83,8 +84,10 @@ export class Exchange {
       cost: costOf(request, options),
       actualCost:
         actualCost &&
-        ((paid: HttpClientResponse | Bill) =>
-          paid instanceof Bill ? paid.total() : actualCost(paid, textOf((paid as Whole).bytes))),
+        ((paid: HttpClientResponse | Bill) => {
+          if (paid instanceof Bill) return paid.total()
+          return paid instanceof Whole ? actualCost(paid, textOf(paid.bytes)) : undefined
+        }),
       classify,
       usual: this.judge.bind(this),
       runsOnce: !isReplayable(this.request.body)
@@ -96,12 +99,16 @@ export class Exchange {
     return Math.min(this.policy.timeout.duration, this.policy.deadline)
   }
 
-  /** One attempt. `timeLeft` is what to tell the server, and `accept` takes the response when its head is in. */
+  /**
+   * One attempt. `timeLeft` is what to tell the server, and `accept` takes the response when its head is in.
+   * `read` takes one that the wrapped client has failed with.
+   */
   attempt<A>(
     trip: Trip,
     endpoint: Endpoint | undefined,
     timeLeft: number,
-    accept: (head: HttpClientResponse) => Effect.Effect<A, unknown, unknown>
+    accept: (head: HttpClientResponse) => Effect.Effect<A, unknown, unknown>,
+    read: Read = (head) => this.whole(head)
   ): Effect.Effect<A, unknown, unknown> {
     const addressed = endpoint === undefined ? this.request : addressedTo(this.request, endpoint)
     const request =
@@ -116,7 +123,7 @@ export class Exchange {
         this.isSettled = !GATEWAY_GAVE_UP.has(head.status)
         return accept(head)
       },
-      onFailure: (error) => this.failWith(error)
+      onFailure: (error) => this.failWith(error, read)
     })
   }
 
@@ -157,13 +164,13 @@ export class Exchange {
   }
 
   /** A client that filters statuses fails with an unread response. The error is kept, for what it redacts. */
-  private failWith(error: unknown): Effect.Effect<never, unknown> {
+  private failWith(error: unknown, read: Read): Effect.Effect<never, unknown> {
     if (!isHttpClientError(error) || error.reason._tag !== "StatusCodeError") {
       this.isSettled = neverConnected(error)
       return Effect.fail(error)
     }
     this.isSettled = !GATEWAY_GAVE_UP.has(error.reason.response.status)
-    return Effect.flatMap(this.whole(error.reason.response), (response) => {
+    return Effect.flatMap(read(error.reason.response), (response) => {
       Object.assign(error.reason, { response })
       return Effect.fail(error)
     })

@@ -18,7 +18,7 @@ import { type ClientConfig, clientConfig, withOverrides } from "./clientOptions.
 import { originOf, Paths, type Runner } from "./endpoints.ts"
 import { type Answer, Exchange } from "./Exchange.ts"
 import { isUpgrade } from "./idempotence.ts"
-import { type HandOver, opening } from "./stream/opening.ts"
+import { opening } from "./stream/opening.ts"
 import type { Trip } from "./Trip.ts"
 
 type Request = HttpClientRequest.HttpClientRequest
@@ -28,17 +28,18 @@ export class Sender {
   readonly config: ClientConfig
   readonly isBalanced: boolean
   private readonly policy: Any
-  private readonly handOver: HandOver
+  /** Whether a streamed body lives in its caller's `Scope`. If not, it is read ahead. */
+  private readonly isScoped: boolean
   private readonly paths: Paths | undefined
   /** A keyed policy has one for each key instead. */
   private readonly runner: Runner | undefined
 
-  constructor(policy: Any, options: KeyedOptions, handOver: HandOver) {
+  constructor(policy: Any, options: KeyedOptions, isScoped: boolean) {
     const state = stateOf(policy)
     this.config = clientConfig(policy.name, state.kind === "keyed", options)
     this.isBalanced = state.kind === "balanced"
     this.policy = policy
-    this.handOver = handOver
+    this.isScoped = isScoped
     this.paths = state.kind === "balanced" ? new Paths(state, this.config.baseUrl) : undefined
     if (state.kind === "keyed") this.runner = undefined
     else this.runner = this.isBalanced ? untypedBalancer(policy) : withOneEndpoint(untyped(policy), undefined)
@@ -52,7 +53,7 @@ export class Sender {
     const exchange = new Exchange(request, withOverrides(config, caller), configFor(policy, key), caller)
     const runner = this.runner ?? withOneEndpoint(runnerFor(policy, key!), undefined)
     if (config.streaming && !isUpgrade(request)) {
-      return opening(runner, exchange, newTrip, enclosingOf(caller), this.handOver)
+      return opening(runner, exchange, newTrip, enclosingOf(caller), this.isScoped)
     }
     const attempt = (endpoint: Endpoint | undefined): Answer =>
       Effect.withFiber((fiber) => {

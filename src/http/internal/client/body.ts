@@ -30,13 +30,18 @@ export const readBody = (response: Response, limit: number): Bytes => {
   const length = declaredLength(response)
   if (length > limit) return tooLarge(response, limit)
   if (length <= limit || isUsed(response)) return within(response, response.arrayBuffer, limit)
-  return Effect.flatMap(collect(response, response.stream, limit), (bytes) => {
-    if (bytes.byteLength > 0) return Effect.succeed(bytes)
-    // If the wrapped client has read the body, to log it say, only its cached copy is left.
-    const cached = Effect.orElseSucceed(response.arrayBuffer, () => bytes)
-    return within(response, cached, limit)
-  })
+  return collect(response, streamOf(response), limit)
 }
+
+/** If the wrapped client has read the body, to log it say, only its cached copy is left. */
+export const streamOf = (response: Response): Response["stream"] =>
+  Stream.orElseIfEmpty(response.stream, () =>
+    Stream.fromEffect(response.arrayBuffer).pipe(
+      Stream.map((bytes) => new Uint8Array(bytes)),
+      Stream.filter(({ length }) => length > 0),
+      Stream.ignore
+    )
+  )
 
 export const collect = (response: Response, body: Response["stream"], limit: number): Bytes =>
   Effect.suspend(() => {

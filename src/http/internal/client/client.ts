@@ -8,9 +8,6 @@ import { transportError } from "./clientErrors.ts"
 import type { Answer, AnyClient } from "./Exchange.ts"
 import { Redirects } from "./redirects.ts"
 import { Sender } from "./Sender.ts"
-import { inCallersScope } from "./stream/callersScope.ts"
-import type { HandOver } from "./stream/opening.ts"
-import { readingAhead } from "./stream/readAhead.ts"
 import { ClientTrip } from "./Trip.ts"
 
 /** Like `HttpClient.transform`, this leaves `preprocess` outside, so it sees each request as it will be sent. */
@@ -18,9 +15,9 @@ export const protectClient = <E, R>(
   policy: Any,
   inner: HttpClient.HttpClient.With<E, R>,
   options: KeyedOptions = {},
-  handOver: HandOver = inCallersScope
+  isScoped = true
 ): AnyClient => {
-  const sender = new Sender(policy, options, handOver)
+  const sender = new Sender(policy, options, isScoped)
   const { baseUrl } = sender.config
   const client = (
     baseUrl && !sender.isBalanced ? HttpClient.mapRequest(inner, HttpClientRequest.prependUrl(baseUrl)) : inner
@@ -40,7 +37,7 @@ export const plainClient = (
   options: KeyedOptions = {}
 ): HttpClient.HttpClient =>
   HttpClient.transform(
-    protectClient(policy, inner, { ...options, streaming: options.streaming ?? true }, readingAhead),
+    protectClient(policy, inner, { ...options, streaming: options.streaming ?? true }, false),
     (answer, request) =>
       Effect.mapError(answer, (error) => (isUnavailable(error) ? transportError(request, error) : error))
   ) as HttpClient.HttpClient.With<unknown, unknown> & HttpClient.HttpClient

@@ -33,15 +33,15 @@ export class Bill {
     this.room = maxBodySize
   }
 
-  /** Keeps the chunks. Returns whether they end with a stream's last event. */
-  isCompleteWith(chunks: ReadonlyArray<Uint8Array>): boolean {
-    for (const chunk of chunks) {
-      this.room -= chunk.length
-      const more = this.room < 0 ? "" : this.decoder.decode(chunk, { stream: true })
-      this.text = this.room < 0 ? "" : this.text + more
-      this.tail = (this.tail + more).slice(-32)
-    }
+  get hasLastEvent(): boolean {
     return LAST_EVENT.test(this.tail)
+  }
+
+  add(chunk: Uint8Array): void {
+    this.room -= chunk.length
+    const more = this.room < 0 ? "" : this.decoder.decode(chunk, { stream: true })
+    this.text = this.room < 0 ? "" : this.text + more
+    this.tail = (this.tail + more).slice(-32)
   }
 
   total(): number | undefined {

@@ -3,7 +3,6 @@ import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { constVoid } from "effect/Function"
 import * as FetchHttpClient from "effect/http/FetchHttpClient"
 import { isHttpClientError } from "effect/http/HttpClientError"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
@@ -16,7 +15,7 @@ import type { KeyedOptions } from "../../../ResilientClient.ts"
 import type { Exchange } from "../Exchange.ts"
 import { Reply, type Streamed, Whole } from "../Reply.ts"
 import { Sender } from "../Sender.ts"
-import { type Reader, readingAhead } from "../stream/readAhead.ts"
+import type { Reader } from "../stream/handOver.ts"
 import { Arguments } from "./arguments.ts"
 import { FetchTrip, type Platform } from "./FetchTrip.ts"
 import { readableOf, reasonOf, type Source, withBody } from "./response.ts"
@@ -41,7 +40,7 @@ export const protectFetch = (
   // A call acquires nothing that outlives it.
   run: Run = Effect.runPromiseExitWith(Context.omit(Scope.Scope)(context))
 ): Fetch => {
-  const sender = new Sender(policy, { ...options, streaming: options.streaming ?? true }, readingAhead)
+  const sender = new Sender(policy, { ...options, streaming: options.streaming ?? true }, false)
   const { config, isBalanced } = sender
   // Taken now, so that the result can replace the global one without calling itself.
   const fetch = Context.getOrUndefined(context, FetchHttpClient.Fetch) ?? globalThis.fetch
@@ -75,13 +74,9 @@ const responseOf = (received: Received, exchange: Exchange, signal: AbortSignal 
   const original = originalOf(received.head)
   // A response with no URL was made by hand, perhaps of chunks that are used again. A failure may be with a listener.
   const ownsChunks = original.url !== "" && original.ok
-  if (!(received instanceof Whole)) {
-    const reader = (received as Streamed<Reader>).source
-    if (signal !== undefined) reader.filler.stopOn(signal)
-    const source = { take: reader.filler.take, ownsChunks, stop: () => reader.filler.stop() }
-    return withBody(original, readableOf(source, signal))
-  }
-  const body = original.body && readableOf(holding(received.bytes, ownsChunks), signal)
+  const source =
+    received instanceof Whole ? holding(received.bytes) : reading((received as Streamed<Reader>).source, signal)
+  const body = original.body && readableOf(source, ownsChunks, signal)
   if (!isGivenUp(received, exchange)) return body === null ? original : withBody(original, body)
   const headers = new Headers(original.headers)
   for (const name of DO_NOT_RETRY) headers.set(name, "false")
@@ -89,7 +84,7 @@ const responseOf = (received: Received, exchange: Exchange, signal: AbortSignal 
 }
 
 /** Whether the policy has retried a failure, or could have and chose not to, as when its budget is spent. */
-const isGivenUp = (received: Whole, exchange: Exchange): boolean => {
+const isGivenUp = (received: Reply, exchange: Exchange): boolean => {
   const { attempts, call, policy } = exchange
   if (received.status < 400 || policy.retry === undefined) return false
   return attempts > 1 || (call.idempotent === true && exchange.judgeResponse(received).retry)
@@ -102,17 +97,26 @@ const brokenOff = (cause: Cause.Cause<unknown>, signal: AbortSignal | undefined)
   if (!isHttpClientError(error) || error.reason._tag !== "DecodeError" || error.cause instanceof BodyTooLarge) {
     throw reasonOf(cause)
   }
-  const source = { take: Effect.failCause(cause), ownsChunks: false, stop: constVoid }
-  return withBody(originalOf(error.reason.response), readableOf(source, signal))
+  const source = { take: Effect.failCause(cause) }
+  return withBody(originalOf(error.reason.response), readableOf(source, false, signal))
 }
 
 const originalOf = (head: Received): Response => Option.getOrThrow(HttpClientResponse.toWeb(head))
 
-const holding = (bytes: ArrayBuffer, ownsChunks: boolean): Source => {
+const holding = (bytes: ArrayBuffer): Source => {
   const chunks = [new Uint8Array(bytes)]
-  return {
-    take: Effect.suspend(() => (chunks.length > 0 ? Effect.succeed(chunks.pop()!) : Cause.done())),
-    ownsChunks,
-    stop: constVoid
-  }
+  return { take: Effect.suspend(() => (chunks.length > 0 ? Effect.succeed(chunks.pop()!) : Cause.done())) }
+}
+
+const reading = (reader: Reader, signal: AbortSignal | undefined): Source => {
+  if (signal !== undefined) stopOn(signal, reader.body)
+  return { take: reader.body.backlog.take, stop: () => reader.body.cancel() }
+}
+
+/** One signal may serve many requests, so it is let go as soon as the body has ended. */
+const stopOn = (signal: AbortSignal, body: Reader["body"]): void => {
+  const stop = (): void => body.cancel()
+  if (signal.aborted) return stop()
+  signal.addEventListener("abort", stop)
+  body.filling.addObserver(() => signal.removeEventListener("abort", stop))
 }

@@ -8,9 +8,7 @@ import * as Pull from "effect/Pull"
 /** Where a body's chunks come from. */
 export interface Source {
   readonly take: Pull.Pull<Uint8Array, unknown>
-  /** Whether nobody else has the chunks. A byte stream takes their buffers away, so it is given copies of any others. */
-  readonly ownsChunks: boolean
-  stop(): void
+  stop?(): void
 }
 
 export const withBody = (original: Response, body: ReadableStream | null, headers = original.headers): Response => {
@@ -30,8 +28,11 @@ const passingFor = (response: Response, original: Response, headers: Headers): R
     url: { value: original.url }
   })
 
-/** A byte stream, as the platform's is. It asks `source` for a chunk only when somebody reads. */
-export const readableOf = (source: Source, signal: AbortSignal | undefined): ReadableStream => {
+/**
+ * A byte stream, as the platform's is. It asks `source` for a chunk only when somebody reads. It takes the buffers of
+ * chunks away, so it is given copies unless it `ownsChunks`.
+ */
+export const readableOf = (source: Source, ownsChunks: boolean, signal: AbortSignal | undefined): ReadableStream => {
   let isCancelled = false
   const pull = async (controller: ReadableByteStreamController): Promise<void> => {
     const exit = await Effect.runPromiseExit(source.take)
@@ -42,7 +43,7 @@ export const readableOf = (source: Source, signal: AbortSignal | undefined): Rea
       if (exit.value.length === 0) return pull(controller)
       const isWholeBuffer = exit.value.length === exit.value.buffer.byteLength
       controller.enqueue(
-        source.ownsChunks && isWholeBuffer ? (exit.value as Uint8Array<ArrayBuffer>) : new Uint8Array(exit.value)
+        ownsChunks && isWholeBuffer ? (exit.value as Uint8Array<ArrayBuffer>) : new Uint8Array(exit.value)
       )
     } else if (!Pull.isDoneCause(exit.cause)) controller.error(reasonOf(exit.cause))
     else {
@@ -52,7 +53,7 @@ export const readableOf = (source: Source, signal: AbortSignal | undefined): Rea
   }
   const cancel = (): void => {
     isCancelled = true
-    source.stop()
+    source.stop?.()
   }
   return new ReadableStream({ type: "bytes", pull, cancel })
 }

@@ -1,75 +1,79 @@
-import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
-import * as Channel from "effect/Channel"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import { type HttpClientError, isHttpClientError } from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
-import * as Pull from "effect/Pull"
+import * as Latch from "effect/Latch"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { judged, type Judgement, type OpenEndedAttempt } from "../../../../internal/kit.ts"
+import { Alarm, judged, type Judgement, Patience, type StreamAttempt } from "../../../../internal/kit.ts"
+import { streamOf } from "../body.ts"
 import { bodyError, transportError } from "../clientErrors.ts"
 import { Bill } from "../cost.ts"
 import type { Exchange } from "../Exchange.ts"
 import type { Trip } from "../Trip.ts"
-import { Patience } from "./Patience.ts"
+import { Backlog, type End } from "./Backlog.ts"
 import { isSeries, isServerSentEvents, type Progress, progressOf } from "./progress.ts"
-
-export type Chunks<E = HttpClientError> = Pull.Pull<Arr.NonEmptyReadonlyArray<Uint8Array>, E>
 
 /** A body of which this much has come counts as started, so that what is held back is bounded. */
 const MOST_HELD = 64 * 1024
 
-/** How long a response is held back for its start, in milliseconds, if its caller may need the head first. */
-const BRIEF_WAIT = 250
+const BYTES_AHEAD = 4 * 1024 * 1024
 
-/** A response's body while it is coming. It keeps its attempt's slot and its connection until it is closed. */
-export class Incoming {
+/**
+ * A longer body gives back its slot once it has waited this long for its reader, in milliseconds. The reader may be
+ * waiting for other responses first, and those for the slot.
+ */
+const WAIT_FOR_READER = 1000
+
+/**
+ * A response's body while it is coming. One fiber reads it: as far as its start, and once it has been handed over, whenever
+ * its backlog wants more. It keeps its connection until it ends, and its attempt's slot for as long as that is open.
+ */
+export class Incoming extends Alarm {
   readonly head: HttpClientResponse
   readonly exchange: Exchange
+  readonly attempt: StreamAttempt
+  readonly backlog = new Backlog(() => this.readOn())
+  readonly filling: Fiber.Fiber<void, unknown>
   private readonly trip: Trip
-  readonly attempt: OpenEndedAttempt
   private readonly progress: Progress
-  private readonly patience: Patience
   private readonly bill: Bill | undefined
-  private readonly scope = Scope.makeUnsafe()
-  private source: Chunks = Cause.done()
-  private readonly held: Array<Uint8Array> = []
-  private heldBytes = 0
-  /** A read for the start, which may still be going on when the response is handed over. */
-  private starting: Fiber.Fiber<void, unknown> | undefined = undefined
-  private stage: "starting" | "handedOver" | "released" | "closed" = "starting"
+  private received = 0
+  private readonly hasStarted = Latch.makeUnsafe()
+  /** Open while the source is being waited for, and timed. */
+  private readonly isWanted = Latch.makeUnsafe()
+  /** Set when it is handed over. */
+  private patience: Patience | undefined = undefined
+  private stage: "coming" | "released" | "ending" = "coming"
 
-  constructor(head: HttpClientResponse, exchange: Exchange, trip: Trip, attempt: OpenEndedAttempt) {
+  constructor(head: HttpClientResponse, exchange: Exchange, trip: Trip, attempt: StreamAttempt) {
+    super()
     const { actualCost, maxBodySize } = exchange.options
     this.head = head
     this.exchange = exchange
     this.trip = trip
     this.attempt = attempt
     this.progress = progressOf(head.headers["content-type"])
-    this.patience = new Patience(attempt)
     this.bill = actualCost && new Bill(maxBodySize, (text) => actualCost(head, text))
-    // Adding a finalizer to an open scope takes one step, so no interruption can come between.
-    Effect.runSync(
-      Scope.addFinalizerExit(attempt.sourceScope, (exit) => (this.stage === "released" ? Effect.void : this.free(exit)))
+    const fill = Stream.runForEachArray(streamOf(head), (chunks) => this.keep(chunks))
+    this.filling = this.run(
+      Effect.onExitPrimitive(fill, (exit) => {
+        trip.isRead = Exit.isSuccess(exit)
+        return trip.close(exit)
+      })
     )
   }
 
-  /** Reads until the body has started or ended, and holds what it reads for `next`. */
+  /** Ties the body to its attempt. Gives the wait until it has started or ended. */
   start(): Effect.Effect<void, unknown> {
-    return Effect.flatMap(Channel.toPullScoped(Stream.toChannel(this.head.stream), this.scope), (source) => {
-      this.source = source
-      // A GET may be a subscription, and an upload a dialogue. Either can stay silent until its caller has the head.
-      const { call, request, timeLimit } = this.exchange
-      if (request.method !== "GET" && !call.runsOnce && timeLimit !== Infinity) return this.hold
-      return Effect.flatMap(Effect.forkIn(this.hold, this.scope), (fiber) => {
-        this.starting = fiber
-        const handOver = Effect.map(Effect.sleep(BRIEF_WAIT), () => void (this.stage = "handedOver"))
-        return Effect.raceFirst(Fiber.join(fiber), handOver)
-      })
-    })
+    const { attempt, filling, hasStarted } = this
+    const free = Effect.suspend(() => (this.stage === "released" ? Effect.void : Fiber.interrupt(filling)))
+    // Adding a finalizer to an open scope takes one step, so no interruption can come between.
+    Effect.runSync(Scope.addFinalizer(attempt.sourceScope, free))
+    filling.addObserver(() => hasStarted.openUnsafe())
+    return Effect.flatMap(hasStarted.await, () => filling.pollUnsafe() ?? Effect.void)
   }
 
   /** A stream of events can say 200, and then open with an error, or end with no event at all. */
@@ -81,86 +85,110 @@ export class Incoming {
     return exchange.judgeResponse(head, progress.firstEvent)
   }
 
-  /** Holds the rest of the body to the policy's deadline, unless it is a series of events. */
-  keepDeadline(): void {
-    if (!isSeries(this.head.headers["content-type"])) this.patience.keepDeadline()
+  /** A body that is read ahead is held to the policy's deadline, unless it is a series of events. */
+  handOver(readsAhead: boolean): void {
+    const { attempt, backlog, head } = this
+    const endsAt = readsAhead && !isSeries(head.headers["content-type"]) ? attempt.deadlineAt : Infinity
+    this.patience = new Patience(attempt, { total: attempt.call.deadline, endsAt, excusesConsumer: true })
+    if (readsAhead) backlog.ahead = BYTES_AHEAD
+    this.filling.addObserver((exit) => this.ended(exit))
+    this.readAhead()
   }
 
-  /** For the caller, once the response has been handed over. */
-  readonly next: Chunks = Effect.matchCauseEffect(
-    Effect.suspend(() => this.take()),
-    {
-      onSuccess: (chunks) => {
-        if (this.bill?.isCompleteWith(chunks)) this.charge()
-        return Effect.succeed(chunks)
-      },
-      onFailure: (cause) => this.ended(cause)
-    }
-  )
+  /** Ends the call with `exit`, unless the body has ended. One that is cut short must not pass for a whole one. */
+  close(exit: Exit.Exit<unknown, unknown>, why: string): Effect.Effect<void> {
+    return Effect.suspend(() => (this.stage === "ending" ? Effect.void : this.finish(exit, this.fail(why))))
+  }
 
-  /** Ends the call, as a success, and gives back its slot. The body can still be read, and must still be closed. */
-  release(): Effect.Effect<void> {
-    if (!this.attempt.isOpen) return Effect.void
+  /** A reader that has had all that it asked for and then leaves, as an SDK does at its last event, was served well. */
+  cancel(): void {
+    if (this.filling.pollUnsafe() !== undefined) return
+    this.run(this.close(this.backlog.isAwaited ? Exit.interrupt() : Exit.void, "was cancelled"))
+  }
+
+  fail(why: string): Effect.Effect<never, HttpClientError> {
+    return Effect.fail(bodyError(this.head, new Error(`the body ${why}`)))
+  }
+
+  /** The source has been waited for too long, or else the reader. The body can then be read on without its slot. */
+  ring(): void {
+    if (this.isWanted.isOpen()) return this.ended(Exit.fail(this.patience!.expire()))
+    if (!this.attempt.isOpen) return
     this.stage = "released"
-    return this.attempt.endCall(Exit.void)!
+    this.run(this.endCall(Exit.void)!)
   }
 
-  close(exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> | undefined {
-    return this.stage === "released" ? this.free(exit) : this.attempt.endCall(exit)
-  }
-
-  private take(): Chunks<unknown> {
-    const { starting } = this
-    const held = this.held.splice(0)
-    if (Arr.isArrayNonEmpty(held)) return Effect.succeed(held)
-    if (this.trip.isRead) return Cause.done()
-    // It made way for a retry, which then was refused.
-    if (this.stage === "closed") return Effect.fail(bodyError(this.head, new Error("the body was cut off")))
-    if (starting === undefined) return this.patience.timed(this.read)
-    return Effect.flatMap(this.patience.timed(Fiber.join(starting)), () => {
-      this.starting = undefined
-      return this.take()
-    })
-  }
-
-  private readonly read: Chunks = Effect.suspend(() =>
-    Effect.onExitPrimitive(this.source, (exit): undefined => {
-      if (exit._tag === "Failure") this.trip.isRead = this.stage !== "closed" && Pull.isDoneCause(exit.cause)
-      else for (const chunk of exit.value) if (this.progress.advancesWith(chunk)) this.patience.renew()
-    })
-  )
-
-  private readonly hold: Effect.Effect<void, unknown> = Pull.matchEffect(this.read, {
-    onSuccess: (chunks) => {
-      this.held.push(...chunks)
-      for (const chunk of chunks) this.heldBytes += chunk.length
-      const goesOn = this.stage === "starting" && !this.progress.hasStarted && this.heldBytes < MOST_HELD
-      return goesOn ? this.hold : Effect.void
-    },
-    onDone: () => Effect.void,
-    onFailure: Effect.failCause
-  })
-
-  private ended(cause: Cause.Cause<unknown>): Chunks {
-    if (Pull.isDoneCause(cause)) {
-      this.charge()
-      return Cause.done()
+  /** Ends when more is wanted. */
+  private keep(chunks: ReadonlyArray<Uint8Array>): Effect.Effect<void> {
+    const { attempt, patience, progress } = this
+    let isContent = false
+    for (const chunk of chunks) {
+      this.received += chunk.length
+      this.bill?.add(chunk)
+      isContent = progress.advancesWith(chunk) || isContent
     }
-    const { attempt, head, patience } = this
-    if (attempt.isOpen && !Cause.hasInterruptsOnly(cause)) attempt.judgeRead(Exit.failCause(cause), patience)
-    // The policy's own error, a `Timeout`, is one that no body may fail with.
-    return Effect.failCause(
-      Cause.map(cause, (error) => (isHttpClientError(error) ? error : transportError(head.request, error)))
-    )
+    patience?.end(attempt.timer.now(), isContent)
+    this.stopWaiting()
+    this.backlog.add(chunks)
+    if (patience !== undefined) this.readAhead()
+    else if (progress.hasStarted || this.received >= MOST_HELD) this.hasStarted.openUnsafe()
+    else return Effect.void
+    return this.isWanted.await
   }
 
-  private charge(): void {
-    const { attempt, bill } = this
-    if (bill !== undefined && attempt.isOpen) attempt.actualCost ??= attempt.call.actualCostOf(bill)
+  private readAhead(): void {
+    const { attempt, backlog } = this
+    if (backlog.hasRoom) this.readOn()
+    else if (backlog.ahead > 0 && attempt.isOpen) attempt.timer.set(this, attempt.timer.now() + WAIT_FOR_READER)
   }
 
-  private free(exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> {
-    this.stage = "closed"
-    return Effect.onExitPrimitive(Scope.close(this.scope, exit), () => this.trip.close(exit))
+  private readOn(): void {
+    const { attempt, isWanted, patience } = this
+    if (isWanted.isOpen() || this.stage === "ending") return
+    const now = attempt.timer.now()
+    const allowed = patience!.begin(now)
+    // Padding that never pauses would put an alarm off for ever.
+    if (allowed <= 0) return this.ended(Exit.fail(patience!.expire()))
+    attempt.timer.set(this, now + allowed)
+    attempt.setWaiting(true)
+    isWanted.openUnsafe()
+  }
+
+  private stopWaiting(): void {
+    this.attempt.timer.clear(this)
+    this.attempt.setWaiting(false)
+    this.isWanted.closeUnsafe()
+  }
+
+  private ended(exit: Exit.Exit<void, unknown>): void {
+    if (this.stage === "ending") return
+    const result = Effect.catchCause(exit, (cause) => {
+      // It made way for a retry, which then was refused.
+      if (Cause.hasInterruptsOnly(cause)) return this.fail("was cut off")
+      if (this.attempt.isOpen) this.attempt.judgeRead(exit, this.patience!)
+      // The policy's own error, a `Timeout`, is one that no body may fail with.
+      return Effect.failCause(
+        Cause.map(cause, (error) => (isHttpClientError(error) ? error : transportError(this.head.request, error)))
+      )
+    })
+    this.run(Effect.onExitPrimitive(result, (exit) => this.finish(exit, Effect.andThen(exit, Cause.done()))))
+  }
+
+  /** The one way out. The reader sees the end only once the slot is free. */
+  private finish(exit: Exit.Exit<unknown, unknown>, end: End): Effect.Effect<void> {
+    this.stage = "ending"
+    this.stopWaiting()
+    return Effect.onExitPrimitive(this.endCall(exit) ?? Fiber.interrupt(this.filling), () => this.backlog.endWith(end))
+  }
+
+  private endCall(exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> | undefined {
+    const { attempt, bill, trip } = this
+    if (attempt.isOpen && bill && (trip.isRead || bill.hasLastEvent))
+      attempt.actualCost = attempt.call.actualCostOf(bill)
+    return attempt.endCall(exit)
+  }
+
+  private run<A, E>(effect: Effect.Effect<A, E>): Fiber.Fiber<A, E> {
+    return Effect.runForkWith(this.attempt.callersContext)(effect)
   }
 }

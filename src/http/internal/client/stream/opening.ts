@@ -1,23 +1,29 @@
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import type { HttpClientError } from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
+import * as Scope from "effect/Scope"
 import { type Beginning, type Enclosing, OpenEnded, type RunOptions, timeLeft } from "../../../../internal/kit.ts"
 import type { Verdict } from "../../../../Options.ts"
 import type { Endpoint } from "../../../ResilientClient.ts"
 import { declaredLength, isStreamable } from "../body.ts"
 import type { Runner } from "../endpoints.ts"
 import type { Answer, Exchange } from "../Exchange.ts"
+import { Whole } from "../Reply.ts"
 import type { Trip } from "../Trip.ts"
+import { inCallersScope, readingAhead } from "./handOver.ts"
 import { Incoming } from "./Incoming.ts"
 import { isServerSentEvents } from "./progress.ts"
 
 type Opened = Beginning<HttpClientResponse, Incoming>
 
-/** Decides how long a body that is still coming lives, and how it reaches the caller. It must `close` the body in the end. */
-export type HandOver = (body: Incoming) => Answer
-
 /** A body that says it is no longer than this is read within its attempt, where it can be timed and retried. */
 const SHORT_BODY = 256 * 1024
+
+/** How long a response is held back for its body, in milliseconds, if its caller may need the head first. */
+const BRIEF_WAIT = 250
 
 /**
  * Runs an exchange whose attempt stays open if its body is worth streaming. The body may outlast the policy's own limits,
@@ -28,30 +34,67 @@ export const opening = (
   exchange: Exchange,
   newTrip: (exchange: Exchange) => Trip,
   enclosing: Enclosing,
-  handOver: HandOver
+  isScoped: boolean
 ): Answer => {
+  const { call, request, timeLimit } = exchange
   const body = new OpenEnded()
   const attempt = (endpoint: Endpoint | undefined): Effect.Effect<Opened, unknown, unknown> =>
     Effect.suspend(() => {
+      exchange.incoming?.cancel()
       const trip = newTrip(exchange)
       const own = body.attempt!
       let incoming: Incoming | undefined
+      const receive = (head: HttpClientResponse): Incoming =>
+        (exchange.incoming = incoming = new Incoming(head, exchange, trip, own))
+      const read = (head: HttpClientResponse): Effect.Effect<HttpClientResponse, HttpClientError> =>
+        timeLimit === Infinity && isStreamable(head) ? briefly(receive(head), isScoped) : exchange.whole(head, trip)
       const accept = (head: HttpClientResponse): Effect.Effect<Opened, unknown> => {
         if (exchange.needsNoReading(trip)) return Effect.succeed({ head })
-        if (!isWorthStreaming(head, exchange)) return Effect.map(exchange.whole(head, trip), (head) => ({ head }))
-        exchange.incoming = incoming = new Incoming(head, exchange, trip, own)
-        return Effect.as(incoming.start(), { head, rest: incoming })
+        if (!isWorthStreaming(head, exchange)) return Effect.map(read(head), (head) => ({ head }))
+        const rest = receive(head)
+        // A GET may be a subscription, and an upload a dialogue. Either can stay silent until its caller has the head.
+        const isBrief = request.method === "GET" || call.runsOnce || timeLimit === Infinity
+        return Effect.as(isBrief ? Effect.timeoutOption(rest.start(), BRIEF_WAIT) : rest.start(), { head, rest })
       }
-      return Effect.onExitPrimitive(exchange.attempt(trip, endpoint, timeLeft(enclosing), accept), (exit) =>
+      return Effect.onExitPrimitive(exchange.attempt(trip, endpoint, timeLeft(enclosing), accept, read), (exit) =>
         incoming === undefined ? trip.close(exit) : undefined
       )
     })
-  const call = runner.protect(attempt, { ...(exchange.call as RunOptions), body, hedge: false })
-  return Effect.onExitPrimitive(
-    Effect.flatMap(call, ({ head, rest }) => (rest === undefined ? Effect.succeed(head) : handOver(rest))),
-    (exit) => (exit._tag === "Failure" ? body.close(exit) : undefined)
+  const answer = Effect.flatMap(
+    runner.protect(attempt, { ...(call as RunOptions), body, hedge: false }),
+    ({ head, rest }): Answer =>
+      rest === undefined ? Effect.succeed(head) : isScoped ? inCallersScope(rest) : Effect.succeed(readingAhead(rest))
   )
+  return Effect.onExitPrimitive(answer, (exit) => {
+    if (exit._tag === "Success") return undefined
+    const closing = body.close(exit)
+    // An error may carry the response.
+    if (!Exit.hasFails(exit)) exchange.incoming?.cancel()
+    return closing
+  })
 }
+
+/**
+ * Reads a body whole if it comes at once. With no time limit, one that stalls would hold its caller for ever, so the
+ * response is then judged by its head, and the body follows without a slot.
+ */
+const briefly = Effect.fnUntraced(function* (body: Incoming, isScoped: boolean) {
+  const response = readingAhead(body)
+  const ended = Fiber.await(body.filling)
+  const isOver = (yield* Effect.timeoutOption(ended, BRIEF_WAIT))._tag === "Some"
+  if (isOver) return new Whole(body.head, yield* response.arrayBuffer)
+  const scope = isScoped ? Context.getOrUndefined(body.attempt.callersContext, Scope.Scope) : undefined
+  if (scope)
+    yield* Effect.forkIn(
+      Effect.ensuring(
+        ended,
+        Effect.sync(() => body.cancel())
+      ),
+      scope,
+      { startImmediately: true }
+    )
+  return response
+})
 
 const isWorthStreaming = (head: HttpClientResponse, { call, options, timeLimit }: Exchange): boolean => {
   if (head.status >= 300 || !isStreamable(head) || !isSuccess(call.classify?.(Exit.succeed(head)))) return false
