@@ -34,7 +34,7 @@ import type { Trip } from "./Trip.ts"
 export type AnyClient = HttpClient.HttpClient.With<unknown, unknown>
 export type Answer = Effect.Effect<HttpClientResponse, unknown, unknown>
 
-type Read = (head: HttpClientResponse) => Effect.Effect<HttpClientResponse, HttpClientError>
+export type Accept<A> = (head: HttpClientResponse, trip: Trip) => Effect.Effect<A, unknown>
 type Usual = NonNullable<RunOptions["usual"]>
 
 /** How much of an error's body is looked at for what its status does not say. */
@@ -56,6 +56,7 @@ export class Exchange {
   attempts = 0
   /** The latest body that was left to come. */
   incoming: Incoming | undefined = undefined
+  private readonly newTrip: (exchange: Exchange) => Trip
   /** Of the latest attempt, for a request that is not idempotent. Those are never hedged. */
   private delivery: Delivery | undefined = undefined
   /** Whether the latest attempt is known to be over at the server's end as well. */
@@ -65,7 +66,8 @@ export class Exchange {
     request: HttpClientRequest,
     options: RequestConfig,
     config: Config,
-    fiber: Fiber.Fiber<unknown, unknown>
+    fiber: Fiber.Fiber<unknown, unknown>,
+    newTrip: Exchange["newTrip"]
   ) {
     const policy = acting(config, options.timeout)
     const { actualCost, classify = policy.classify, timeout } = options
@@ -75,6 +77,7 @@ export class Exchange {
     this.options = options
     this.timer = Timer.of(fiber.context)
     this.policy = policy
+    this.newTrip = newTrip
     this.call = {
       idempotent: repeats !== "never",
       canRepeat: repeats === "onceSettled" ? () => this.isSettled : undefined,
@@ -100,42 +103,45 @@ export class Exchange {
   }
 
   /**
-   * One attempt. `timeLeft` is what to tell the server, and `accept` takes the response when its head is in.
-   * `read` takes one that the wrapped client has failed with.
+   * One attempt, on a trip of its own. `timeLeft` is what to tell the server, and `accept` takes the response when its head is
+   * in. `read` takes one that the wrapped client has failed with.
    */
   attempt<A>(
-    trip: Trip,
     endpoint: Endpoint | undefined,
     timeLeft: number,
-    accept: (head: HttpClientResponse) => Effect.Effect<A, unknown, unknown>,
-    read: Read = (head) => this.whole(head)
+    accept: Accept<A>,
+    read: Accept<HttpClientResponse>
   ): Effect.Effect<A, unknown, unknown> {
     const addressed = endpoint === undefined ? this.request : addressedTo(this.request, endpoint)
     const request =
       this.options.sendDeadline && timeLeft !== Infinity
         ? withDeadline(addressed, timeLeft, this.timer.clock.currentTimeMillisUnsafe())
         : addressed
+    const trip = this.newTrip(this)
     this.attempts++
     this.isSettled = false
     if (!this.call.idempotent) this.delivery = new Delivery(request)
-    return Effect.matchEffect(trip.send(this.delivery?.request ?? request), {
+    const answer = Effect.matchEffect(trip.send(this.delivery?.request ?? request), {
       onSuccess: (head) => {
         this.isSettled = !GATEWAY_GAVE_UP.has(head.status)
-        return accept(head)
+        return accept(head, trip)
       },
-      onFailure: (error) => this.failWith(error, read)
+      onFailure: (error) => this.failWith(error, trip, read)
     })
+    // A body that was left to come closes its trip when it ends.
+    return Effect.onExitPrimitive(answer, (exit) => (trip === this.incoming?.trip ? undefined : trip.close(exit)))
   }
 
   /** Whether a response can go to the caller as it is. The user's callbacks are promised a body that has been read. */
   needsNoReading(trip: Trip): boolean {
-    return trip.hasArrived && this.options.actualCost === undefined && this.call.classify === undefined
+    return trip.arrival === "fit" && this.options.actualCost === undefined && this.call.classify === undefined
   }
 
   /** Reads the body to its end, which frees the connection whether or not anybody wants the response. */
-  whole(head: HttpClientResponse, trip?: Trip): Effect.Effect<Whole, HttpClientError> {
+  whole(head: HttpClientResponse, trip: Trip): Effect.Effect<HttpClientResponse, HttpClientError> {
+    if (this.needsNoReading(trip)) return Effect.succeed(head)
     return Effect.map(readBody(head, this.options.maxBodySize), (bytes) => {
-      if (trip !== undefined) trip.isRead = true
+      trip.isRead = true
       return new Whole(head, bytes)
     })
   }
@@ -164,13 +170,13 @@ export class Exchange {
   }
 
   /** A client that filters statuses fails with an unread response. The error is kept, for what it redacts. */
-  private failWith(error: unknown, read: Read): Effect.Effect<never, unknown> {
+  private failWith(error: unknown, trip: Trip, read: Accept<HttpClientResponse>): Effect.Effect<never, unknown> {
     if (!isHttpClientError(error) || error.reason._tag !== "StatusCodeError") {
       this.isSettled = neverConnected(error)
       return Effect.fail(error)
     }
     this.isSettled = !GATEWAY_GAVE_UP.has(error.reason.response.status)
-    return Effect.flatMap(read(error.reason.response), (response) => {
+    return Effect.flatMap(read(error.reason.response, trip), (response) => {
       Object.assign(error.reason, { response })
       return Effect.fail(error)
     })

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import { HttpClientError } from "effect/http/HttpClientError"
 import type * as HttpClientRequest from "effect/http/HttpClientRequest"
+import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import {
   configFor,
   enclosingOf,
@@ -16,7 +17,7 @@ import type { Any } from "../../../Policy.ts"
 import type { Endpoint, KeyedOptions } from "../../ResilientClient.ts"
 import { type ClientConfig, clientConfig, withOverrides } from "./clientOptions.ts"
 import { originOf, Paths, type Runner } from "./endpoints.ts"
-import { type Answer, Exchange } from "./Exchange.ts"
+import { type Accept, type Answer, Exchange } from "./Exchange.ts"
 import { isUpgrade } from "./idempotence.ts"
 import { opening } from "./stream/opening.ts"
 import type { Trip } from "./Trip.ts"
@@ -50,19 +51,12 @@ export class Sender {
     const request = this.paths?.relative(given) ?? given
     if (request instanceof HttpClientError) return Effect.fail(request)
     const key = this.runner ? undefined : (config.key ?? originOf)(request)
-    const exchange = new Exchange(request, withOverrides(config, caller), configFor(policy, key), caller)
+    const exchange = new Exchange(request, withOverrides(config, caller), configFor(policy, key), caller, newTrip)
     const runner = this.runner ?? withOneEndpoint(runnerFor(policy, key!), undefined)
-    if (config.streaming && !isUpgrade(request)) {
-      return opening(runner, exchange, newTrip, enclosingOf(caller), this.isScoped)
-    }
+    if (config.streaming && !isUpgrade(request)) return opening(runner, exchange, enclosingOf(caller), this.isScoped)
+    const whole: Accept<HttpClientResponse> = (head, trip) => exchange.whole(head, trip)
     const attempt = (endpoint: Endpoint | undefined): Answer =>
-      Effect.withFiber((fiber) => {
-        const trip = newTrip(exchange)
-        const answer = exchange.attempt(trip, endpoint, timeToTell(enclosingOf(fiber)), (head): Answer =>
-          exchange.needsNoReading(trip) ? Effect.succeed(head) : exchange.whole(head, trip)
-        )
-        return Effect.onExitPrimitive(answer, (exit) => trip.close(exit))
-      })
+      Effect.withFiber((fiber) => exchange.attempt(endpoint, timeToTell(enclosingOf(fiber)), whole, whole))
     return runner.protect(attempt, exchange.call)
   }
 }

@@ -14,8 +14,8 @@ import { isUpgrade } from "./idempotence.ts"
 export interface Trip {
   /** Gives the response as soon as its head is in. */
   send(request: HttpClientRequest): Answer
-  /** Whether the response is a success that has all arrived, and so can go to the caller unread. */
-  readonly hasArrived: boolean
+  /** Set if the response is known to have all arrived. One that is `"fit"` is a success that can go to the caller unread. */
+  readonly arrival: "complete" | "fit" | undefined
   /** Set once the body has been read to its end. An abort adds a third to the cost of a fetch, and is then left out. */
   isRead: boolean
   /** Aborts whatever is still going on. */
@@ -27,7 +27,7 @@ const scoping = HttpClient.withScope(HttpClient.makeWith((answer) => answer as E
 
 /** A trip through a wrapped client, which may make several requests, drop their responses, and acquire other things. */
 export class ClientTrip implements Trip {
-  readonly hasArrived = false
+  readonly arrival = undefined
   isRead = false
   private readonly client: AnyClient
   private readonly requests = Scope.makeUnsafe()

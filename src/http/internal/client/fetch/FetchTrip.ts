@@ -24,7 +24,7 @@ const AFTER_THE_POLICY = 2000
 
 /** A trip through the platform's `fetch`. */
 export class FetchTrip implements Trip {
-  hasArrived = false
+  arrival: Trip["arrival"] = undefined
   isRead = false
   private readonly platform: Platform
   private readonly given: Arguments
@@ -51,7 +51,7 @@ export class FetchTrip implements Trip {
     const delivery = Delivery.begin(request)
     return Effect.callback((resume) => {
       const arrived = (response: Response): void => {
-        this.hasArrived = wire?.isComplete === true && this.isFitToPassOn(response)
+        if (wire?.isComplete) this.arrival = this.isFitToPassOn(response) ? "fit" : "complete"
         resume(Effect.succeed(HttpClientResponse.fromWeb(request, response)))
       }
       const failed = (cause: unknown): void => {
@@ -70,7 +70,7 @@ export class FetchTrip implements Trip {
   }
 
   close(): undefined {
-    if (!this.isRead && !this.hasArrived) this.stopper?.abort()
+    if (!this.isRead && this.arrival !== "fit") this.stopper?.abort()
   }
 
   private wireFor({ headers, url }: HttpClientRequest, watches: boolean): Wire | undefined {

@@ -37,7 +37,7 @@ export class Incoming extends Alarm {
   readonly attempt: StreamAttempt
   readonly backlog = new Backlog(() => this.readOn())
   readonly filling: Fiber.Fiber<void, unknown>
-  private readonly trip: Trip
+  readonly trip: Trip
   private readonly progress: Progress
   private readonly bill: Bill | undefined
   private received = 0

@@ -2,7 +2,6 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import type { HttpClientError } from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Scope from "effect/Scope"
 import { type Beginning, type Enclosing, OpenEnded, type RunOptions, timeLeft } from "../../../../internal/kit.ts"
@@ -10,7 +9,7 @@ import type { Verdict } from "../../../../Options.ts"
 import type { Endpoint } from "../../../ResilientClient.ts"
 import { declaredLength, isStreamable } from "../body.ts"
 import type { Runner } from "../endpoints.ts"
-import type { Answer, Exchange } from "../Exchange.ts"
+import type { Accept, Answer, Exchange } from "../Exchange.ts"
 import { Whole } from "../Reply.ts"
 import type { Trip } from "../Trip.ts"
 import { inCallersScope, readingAhead } from "./handOver.ts"
@@ -29,36 +28,28 @@ const BRIEF_WAIT = 250
  * Runs an exchange whose attempt stays open if its body is worth streaming. The body may outlast the policy's own limits,
  * so only the caller's deadline, in `enclosing`, is passed on.
  */
-export const opening = (
-  runner: Runner,
-  exchange: Exchange,
-  newTrip: (exchange: Exchange) => Trip,
-  enclosing: Enclosing,
-  isScoped: boolean
-): Answer => {
+export const opening = (runner: Runner, exchange: Exchange, enclosing: Enclosing, isScoped: boolean): Answer => {
   const { call, request, timeLimit } = exchange
   const body = new OpenEnded()
+  const receive = (head: HttpClientResponse, trip: Trip): Incoming =>
+    (exchange.incoming = new Incoming(head, exchange, trip, body.attempt!))
+  const read: Accept<HttpClientResponse> = (head, trip) =>
+    timeLimit === Infinity && trip.arrival === undefined && isStreamable(head)
+      ? briefly(receive(head, trip), isScoped)
+      : exchange.whole(head, trip)
+  const accept: Accept<Opened> = (head, trip) => {
+    if (exchange.needsNoReading(trip)) return Effect.succeed({ head })
+    if (!isWorthStreaming(head, exchange)) return Effect.map(read(head, trip), (head) => ({ head }))
+    const rest = receive(head, trip)
+    // A GET may be a subscription, and an upload a dialogue. Either can stay silent until its caller has the head.
+    const isBrief = request.method === "GET" || call.runsOnce || timeLimit === Infinity
+    return Effect.as(isBrief ? Effect.timeoutOption(rest.start(), BRIEF_WAIT) : rest.start(), { head, rest })
+  }
   const attempt = (endpoint: Endpoint | undefined): Effect.Effect<Opened, unknown, unknown> =>
     Effect.suspend(() => {
+      // An earlier error's body may still be coming.
       exchange.incoming?.cancel()
-      const trip = newTrip(exchange)
-      const own = body.attempt!
-      let incoming: Incoming | undefined
-      const receive = (head: HttpClientResponse): Incoming =>
-        (exchange.incoming = incoming = new Incoming(head, exchange, trip, own))
-      const read = (head: HttpClientResponse): Effect.Effect<HttpClientResponse, HttpClientError> =>
-        timeLimit === Infinity && isStreamable(head) ? briefly(receive(head), isScoped) : exchange.whole(head, trip)
-      const accept = (head: HttpClientResponse): Effect.Effect<Opened, unknown> => {
-        if (exchange.needsNoReading(trip)) return Effect.succeed({ head })
-        if (!isWorthStreaming(head, exchange)) return Effect.map(read(head), (head) => ({ head }))
-        const rest = receive(head)
-        // A GET may be a subscription, and an upload a dialogue. Either can stay silent until its caller has the head.
-        const isBrief = request.method === "GET" || call.runsOnce || timeLimit === Infinity
-        return Effect.as(isBrief ? Effect.timeoutOption(rest.start(), BRIEF_WAIT) : rest.start(), { head, rest })
-      }
-      return Effect.onExitPrimitive(exchange.attempt(trip, endpoint, timeLeft(enclosing), accept, read), (exit) =>
-        incoming === undefined ? trip.close(exit) : undefined
-      )
+      return exchange.attempt(endpoint, timeLeft(enclosing), accept, read)
     })
   const answer = Effect.flatMap(
     runner.protect(attempt, { ...(call as RunOptions), body, hedge: false }),
@@ -84,15 +75,8 @@ const briefly = Effect.fnUntraced(function* (body: Incoming, isScoped: boolean) 
   const isOver = (yield* Effect.timeoutOption(ended, BRIEF_WAIT))._tag === "Some"
   if (isOver) return new Whole(body.head, yield* response.arrayBuffer)
   const scope = isScoped ? Context.getOrUndefined(body.attempt.callersContext, Scope.Scope) : undefined
-  if (scope)
-    yield* Effect.forkIn(
-      Effect.ensuring(
-        ended,
-        Effect.sync(() => body.cancel())
-      ),
-      scope,
-      { startImmediately: true }
-    )
+  const cancel = Effect.sync(() => body.cancel())
+  if (scope) yield* Effect.forkIn(Effect.ensuring(ended, cancel), scope, { startImmediately: true })
   return response
 })
 

@@ -1,14 +1,5 @@
 /** Tells a body's content from the padding that a server sends to keep a connection open while it has nothing to say. */
 
-/** Is shown each chunk of one body, in order. */
-export interface Progress {
-  /** Whether the chunk has any content. */
-  advancesWith(chunk: Uint8Array): boolean
-  readonly hasStarted: boolean
-  /** The data of a stream's first event, once all of it has come. */
-  readonly firstEvent?: string | undefined
-}
-
 const SERVER_SENT_EVENTS = /^text\/event-stream/i
 
 /** Types whose bodies are a series of messages with no set end. */
@@ -20,13 +11,17 @@ export const isServerSentEvents = (contentType: string | null | undefined): bool
 export const isSeries = (contentType: string | undefined): boolean => SERIES.test(contentType ?? "")
 
 export const progressOf = (contentType: string | undefined): Progress =>
-  isServerSentEvents(contentType) ? new EventProgress() : new ByteProgress()
+  isServerSentEvents(contentType) ? new EventProgress() : new Progress()
 
 const WHITE_SPACE: ReadonlySet<number> = new Set([0x09, 0x0a, 0x0d, 0x20])
 
-class ByteProgress implements Progress {
+/** Is shown each chunk of one body, in order. White space is padding. */
+export class Progress {
   hasStarted = false
+  /** The data of a stream's first event, once all of it has come. */
+  firstEvent: string | undefined = undefined
 
+  /** Whether the chunk has any content. */
   advancesWith(chunk: Uint8Array): boolean {
     const advances = chunk.some((byte) => !WHITE_SPACE.has(byte))
     this.hasStarted ||= advances
@@ -42,15 +37,13 @@ const FIELDS = [":", "data:", "event:", "id:", "retry:"]
 const PING = /^event: ?(ping|keep-?alive|heartbeat)$/i
 
 /** Comments, pings and events with no data are padding. */
-class EventProgress implements Progress {
-  hasStarted = false
-  firstEvent: string | undefined = undefined
+class EventProgress extends Progress {
   private readonly decoder = new TextDecoder()
   private unfinished = ""
   private data = ""
   private isPing = false
 
-  advancesWith(chunk: Uint8Array): boolean {
+  override advancesWith(chunk: Uint8Array): boolean {
     const lines = (this.unfinished + this.decoder.decode(chunk, { stream: true })).split(LINE_END)
     this.unfinished = lines.pop()!.slice(0, LONGEST_TEXT)
     let advances = false
