@@ -1,7 +1,7 @@
 // What a policy with no `classify` does with one call, beside what it should do.
 // It is outside `clients/`, where "effect" would be the older one that Prisma installs.
 import assert from "node:assert/strict"
-import { Duration, Effect, Option, References, type Scope } from "effect"
+import { Duration, Effect, Exit, Option, References, type Scope } from "effect"
 import { ResilientClient } from "../src/http/index.ts"
 import { CircuitOpen, Fallback, findRefusal, Policy } from "../src/index.ts"
 import { judge } from "../src/internal/model/verdict/judge.ts"
@@ -80,6 +80,27 @@ export const checkFlood = (call: Call) =>
         const seen = [circuitBreaker.state, totals.attempts, totals.calls.ignored]
         assert.deepEqual(seen, ["Closed", calls, calls], `it was counted or repeated: ${chainOf(result)}`)
       }
+    })
+  )
+
+/** One call under the manual's rule for a client whose own timeout is a bare `AbortError`. */
+export const withAbortsAsFailures = (call: (signal: AbortSignal) => PromiseLike<unknown>, timeout: number) =>
+  run(
+    Effect.gen(function* () {
+      const policy = yield* Policy.make("p", { retry: { maxAttempts: 2, backoff: { base: 1 } }, timeout })
+      let classified = 0
+      yield* policy
+        .tryPromise(async (signal) => await call(signal), {
+          idempotent: true,
+          classify: (exit) => {
+            const cause = Option.getOrUndefined(Exit.findErrorOption(exit))?.cause
+            classified++
+            return cause instanceof Error && cause.name === "AbortError" ? "failure" : undefined
+          }
+        })
+        .pipe(Effect.exit)
+      const { attempts, calls } = (yield* policy.snapshot).totals
+      return { attempts, classified, failures: calls.failure }
     })
   )
 

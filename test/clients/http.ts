@@ -9,7 +9,16 @@ import got from "got"
 import Stripe from "stripe"
 import superagent from "superagent"
 import { generateText, streamText } from "ai"
-import { abortAfter, check, checkFlood, type Expected, refusal, WAIT, withFetch } from "../clientChecks.ts"
+import {
+  abortAfter,
+  check,
+  checkFlood,
+  type Expected,
+  refusal,
+  WAIT,
+  withAbortsAsFailures,
+  withFetch
+} from "../clientChecks.ts"
 import { anthropic, CLIENTS, google, openai, s3, stripeAt, vercelModel } from "./httpClients.ts"
 import { closedPort, serve } from "./servers.ts"
 
@@ -153,6 +162,13 @@ describe("a signal that times out", () => {
       await check(() => CLIENTS[client]!.call({ url, signal: AbortSignal.timeout(100) }), "failure")
     })
   }
+})
+
+it("Google GenAI: `classify` can take its own timeout for a failure, and never sees the policy's abort", async (t) => {
+  const { url } = await serve(t, silence)
+  const call = (timeout: number) => (signal: AbortSignal) => CLIENTS["Google GenAI"]!.call({ url, signal, timeout })
+  assert.deepEqual(await withAbortsAsFailures(call(100), 20_000), { attempts: 2, classified: 2, failures: 1 })
+  assert.equal((await withAbortsAsFailures(call(20_000), 100)).classified, 0)
 })
 
 describe("input that the client will not send", () => {
