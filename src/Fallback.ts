@@ -9,7 +9,7 @@ import { findRefusal, findUnavailable } from "./internal/model/guards.ts"
 import { countFallback } from "./internal/telemetry/metrics/fallbacks.ts"
 import { refuserOf } from "./internal/model/refusals.ts"
 import { isPolicy } from "./internal/model/source.ts"
-import { isBadResponse, isOutage, listeningTo } from "./internal/model/verdict/outage.ts"
+import { isBadResponse, listeningTo, meaningOfError } from "./internal/model/verdict/outage.ts"
 import { drop } from "./internal/model/verdict/returned.ts"
 import { stateOf } from "./internal/policy/handle.ts"
 import type { Any, AnyService } from "./Policy.ts"
@@ -128,7 +128,7 @@ export const whenDown: {
     return recover(
       failing,
       name,
-      Option.liftPredicate((error) => isOutage(error, told) || isBadResponse(error, told)),
+      Option.liftPredicate((error) => meaningOfError(error, told) === "outage" || isBadResponse(error, told)),
       f
     )
   })

@@ -10,7 +10,7 @@ import { callback, integer, FinitePositiveDuration } from "./internal/options/sc
 import { decodeOrThrow } from "./internal/options/problems.ts"
 import { Timer } from "./internal/time/Timer.ts"
 import { isTrouble } from "./internal/model/verdict/Judgement.ts"
-import { endingOfValue, isAbort, isOutage, listeningTo } from "./internal/model/verdict/outage.ts"
+import { endingOfValue, listeningTo, meaningOfError } from "./internal/model/verdict/outage.ts"
 import { drop } from "./internal/model/verdict/returned.ts"
 import type { Told } from "./internal/model/verdict/Told.ts"
 import { optional, Struct, withDefault } from "./internal/options/Option.ts"
@@ -134,9 +134,10 @@ const meaningOf = (
   const errors = exit.cause.reasons.filter(Cause.isFailReason)
   const defects = exit.cause.reasons.filter(Cause.isDieReason)
   const isDown =
-    errors.every(({ error }) => isOutage(error, told) || when?.(error)) &&
-    defects.every(({ defect }) => isOutage(defect, told))
-  if (!isDown) return errors.length > 0 && errors.every(({ error }) => isAbort(error)) ? "none" : "denial"
+    errors.every(({ error }) => meaningOfError(error, told) === "outage" || when?.(error)) &&
+    defects.every(({ defect }) => meaningOfError(defect, told) === "outage")
+  if (!isDown)
+    return errors.length > 0 && errors.every(({ error }) => meaningOfError(error, told) === "abort") ? "none" : "denial"
   // An outage that `Effect.orDie` made a defect is not hidden, but is no reason to forget the value.
   return errors.length > 0 && defects.length === 0 ? "outage" : "none"
 }

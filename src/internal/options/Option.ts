@@ -3,7 +3,7 @@
  * would be a fifth of a policy's bundle, and its issues would still have to be put into words.
  */
 import type { Simplify } from "effect/Types"
-import { expectation, isGroup, mismatch, type Problem, unknownOption } from "./problems.ts"
+import { expectation, isGroup, mismatch, type Problem, problemsOf, unknownOption } from "./problems.ts"
 
 /** What kind of single value an option takes, for readers of text and for JSON Schema. */
 export type Leaf =
@@ -126,11 +126,8 @@ export const withDefault = <T>(option: Option<T>, fallback: unknown): Option<T> 
 /** Whether a value, as a user wrote it, is valid. */
 export const accepts =
   (option: Option<unknown>) =>
-  (input: unknown): boolean => {
-    const problems: Array<Problem> = []
-    option.read(input, [], problems)
-    return problems.length === 0
-  }
+  (input: unknown): boolean =>
+    problemsOf(option, input).length === 0
 
 /** None for an option that takes only a single value. */
 export const fieldsOf = ({ fields = {} }: Option<unknown>): ReadonlyMap<string, Option<unknown>> =>

@@ -6,7 +6,7 @@ import { parseLeniently } from "./lenient.ts"
 import { isMapping, Mapping, Tagged } from "./Mapping.ts"
 
 /** Gives a file's documents, or why it has none. */
-export type Parser = (text: string) => Result.Result<ReadonlyArray<unknown>, string>
+type Parser = (text: string) => Result.Result<ReadonlyArray<unknown>, string>
 
 type Refuse = (reason: string, offset?: number) => never
 

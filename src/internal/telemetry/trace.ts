@@ -41,16 +41,7 @@ const attributesOf = (decision: Decision, policy: string): Record<string, unknow
       return { "resilience.hedge.policy": policy, "resilience.hedge.attempt": decision.attempt }
     case "HedgeWon":
       return { "resilience.hedge_won.policy": policy, "resilience.hedge_won.attempt": decision.attempt }
-    case "Failing":
-    case "Recovered":
-    case "Found":
-    case "Cleared":
-    case "Forced":
-    case "Reset":
-    case "Rested":
-    case "Returned":
-    case "LimitChanged":
-    case "Reconfigured":
+    default:
       return {}
   }
 }

@@ -4,7 +4,7 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
 import * as Stream from "effect/Stream"
-import { countFallback, failureOf, isTroubleOrUnknown, listeningTo, show } from "../../internal/kit.ts"
+import { countFallback, failureOf, listeningTo, meaningOfError, show } from "../../internal/kit.ts"
 import type { Classify } from "../../Options.ts"
 import type { CallOptions, ForPromises, RunOptions } from "../Runner.ts"
 import { toPromise } from "./ambient.ts"
@@ -49,7 +49,7 @@ export const withFallback = (work: Work, name: string, { fallback }: RunOptions<
           )
         return Effect.andThen(
           countFallback(name, 0),
-          Effect.catchIf(listened, (error) => isTroubleOrUnknown(error, told), answer)
+          Effect.catchIf(listened, (error) => ["outage", "unknown"].includes(meaningOfError(error, told)), answer)
         )
       })
 

@@ -111,7 +111,7 @@ const read = (error: object, { at = {}, codes, means, seemsUndone }: Shape): Fac
 const statusIn = (value: unknown): number | undefined => (Predicate.isNumber(value) && value >= 300 ? value : undefined)
 
 /** Any error can ask for a wait. A bare number is passed over, since nothing says its unit. */
-const ownWait = (error: object): number | undefined => {
+export const ownWait = (error: unknown): number | undefined => {
   const wait = fieldOf(error, "retryAfter") ?? fieldOf(fieldOf(error, "reason"), "retryAfter")
   return Duration.isDuration(wait) ? Duration.toMillis(wait) : undefined
 }

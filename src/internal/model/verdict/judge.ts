@@ -1,6 +1,5 @@
 /** The one verdict on an attempt, which the breaker, retries, hedges, fallbacks and the HTTP client all go by. */
 import * as Cause from "effect/Cause"
-import * as Duration from "effect/Duration"
 import type * as Exit from "effect/Exit"
 import { format } from "effect/Formatter"
 import * as Predicate from "effect/Predicate"
@@ -9,6 +8,7 @@ import { millisOf } from "../duration.ts"
 import type { Ending } from "../Ending.ts"
 import { isRefusal, isTimeout } from "../guards.ts"
 import { failureOf, fieldOf, timeoutIn } from "./causes.ts"
+import { ownWait } from "./factsOf.ts"
 import {
   CANCELLED,
   DEFECT,
@@ -86,7 +86,9 @@ const overruled = (usual: Judgement, verdict: Verdict, exit: Exit.Exit<unknown, 
     Predicate.isObject(verdict) ? verdict : { health: verdict }
   ) as Exclude<Verdict, string>
   const ending = ENDINGS.get(health)
-  const wait = retryAfter === undefined ? ownWait(usual, ending, exit) : millisOf(retryAfter)
+  // A bad value can ask for a wait, as an error can.
+  const asked = exit._tag === "Success" && ending !== "success" ? ownWait(exit.value) : undefined
+  const wait = retryAfter === undefined ? (asked ?? usual.retryAfter) : millisOf(retryAfter)
   if (ending === undefined || !isFlag(retry) || !isFlag(notApplied) || !(wait >= 0)) {
     const expected =
       '"success", "failure", "overload", "ignore", { health, retry, notApplied, retryAfter } or undefined'
@@ -102,12 +104,6 @@ const overruled = (usual: Judgement, verdict: Verdict, exit: Exit.Exit<unknown, 
   // Such as a server that said not to retry. Only a verdict that speaks of retrying overrules that.
   const isFinal = isTrouble(usual.ending) && !usual.retry
   return { ...judgement, retry: retry ?? (judgement.retry && !isFinal) }
-}
-
-/** A bad value can ask for a wait, as an error can. */
-const ownWait = (usual: Judgement, ending: Ending | undefined, exit: Exit.Exit<unknown, unknown>): number => {
-  const wait = exit._tag === "Success" && ending !== "success" ? fieldOf(exit.value, "retryAfter") : undefined
-  return Duration.isDuration(wait) ? Duration.toMillis(wait) : usual.retryAfter
 }
 
 const isFlag = (value: unknown): boolean => value === undefined || typeof value === "boolean"

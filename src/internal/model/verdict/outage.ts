@@ -9,19 +9,19 @@ import { judgeValue } from "./returned.ts"
 import { CurrentTold, Told } from "./Told.ts"
 
 /**
- * A policy counts an error that says nothing of itself as a failure, and loses little if that is wrong. A fallback that
- * took "forbidden" for an outage would hand out what was denied, so here such an error is the dependency's answer.
+ * - `"outage"`: the dependency was down.
+ * - `"denial"`: it answered "no".
+ * - `"abort"`: the caller's own, which says nothing of the dependency, or of the answer that it would have given.
+ * - `"unknown"`: the error says nothing of itself. A policy counts that as a failure, and loses little if it is wrong. A
+ *   fallback that took "forbidden" for an outage would hand out what was denied, so for one it is no outage.
  */
-export const isOutage = (error: unknown, told: Told): boolean => {
-  const ending = told.endingOf(findCause(error, (each): each is object => told.endingOf(each) !== undefined))
-  if (ending !== undefined) return isTrouble(ending)
-  const judgement = recognize(error, NO_CLOCK)
-  return judgement !== undefined && (isTrouble(judgement.ending) || judgement.ending === "refused" || judgement.retry)
+export const meaningOfError = (error: unknown, told: Told): "outage" | "denial" | "abort" | "unknown" => {
+  const said = told.endingOf(findCause(error, (each): each is object => told.endingOf(each) !== undefined))
+  const { ending, retry = false } = recognize(error, NO_CLOCK) ?? {}
+  if (said === undefined && ending === undefined) return "unknown"
+  if (said === undefined ? isTrouble(ending!) || ending === "refused" || retry : isTrouble(said)) return "outage"
+  return ending === "cancelled" ? "abort" : "denial"
 }
-
-/** As a policy sees it: an error that says nothing of itself is trouble too. */
-export const isTroubleOrUnknown = (error: unknown, told: Told): boolean =>
-  isOutage(error, told) || (told.endingOf(error) === undefined && recognize(error, NO_CLOCK) === undefined)
 
 /** Gives `use` the effect, and what the policies inside one run of it are told by the user's rules. */
 export const listeningTo = <A, E, R, B, E2, R2>(
@@ -45,6 +45,3 @@ export const isBadResponse = (value: unknown, told: Told): boolean => {
   const { ending } = judgeValue(value, NO_CLOCK)
   return ending !== "success" && isTrouble(told.endingOf(value) ?? ending)
 }
-
-/** The caller's own abort says nothing of the dependency, or of the answer that it would have given. */
-export const isAbort = (error: unknown): boolean => recognize(error, NO_CLOCK)?.ending === "cancelled"
