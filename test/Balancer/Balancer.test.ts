@@ -192,6 +192,31 @@ describe("moving on", () => {
     })
   )
 
+  it.effect("does not retry twice running at one endpoint, though the other has the worse record", () =>
+    Effect.gen(function* () {
+      const endpoints = ["a", { endpoint: "b", tier: 2 }]
+      const balancer = yield* Balancer.make("b", { retry: { maxAttempts: 4 } }, { endpoints })
+      const { sent, work } = replicas({ a: down, b: after(200, down) })
+      yield* timed(balancer.protect(work, idempotent))
+      expect(sent).toEqual(["a", "b", "a", "b"])
+    })
+  )
+
+  it.effect("passes on a drained endpoint's share, even to one that is close to collapse", () =>
+    Effect.gen(function* () {
+      const options = { circuitBreaker: {}, timeout: 1000 }
+      const balancer = yield* Balancer.make("b", options, { endpoints: ["a", "b"] })
+      const { answers, sent, work } = replicas({ a: after(5, Effect.void), b: after(300, Effect.void) })
+      yield* traffic(balancer.protect(work), 600)
+      expect(yield* statesOf(balancer)).toBe("active resting")
+      yield* balancer.circuit.forceOpen("b")
+      answers.a = after(700, Effect.void)
+      sent.length = 0
+      yield* traffic(balancer.protect(work), 150)
+      expect(sent).toEqual(Array(150).fill("a"))
+    })
+  )
+
   it.effect("never repeats a call that is not idempotent", () =>
     Effect.gen(function* () {
       const balancer = yield* Balancer.make("b", { retry: {}, hedge: { after: 1 } }, abc)

@@ -96,7 +96,7 @@ export class Pool {
     // An endpoint can be brought in gradually only while others carry the load.
     const hasCarriers = endpoints.some(({ name }) => before.has(name))
     if (hasCarriers) for (const endpoint of endpoints) if (!before.has(endpoint.name)) endpoint.warmingSince = now
-    this.rotation.setMembers(endpoints, Context.get(this.context, Random.Random).nextDoubleUnsafe(), now)
+    this.rotation.setMembers(endpoints, Context.get(this.context, Random.Random).nextDoubleUnsafe())
     this.reconsider()
   }
 

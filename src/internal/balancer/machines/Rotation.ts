@@ -31,7 +31,7 @@ export class Rotation<M extends Member> {
   }
 
   /** `start` is a random number from 0 to 1. */
-  setMembers(members: ReadonlyArray<M>, start: number, now: number): void {
+  setMembers(members: ReadonlyArray<M>, start: number): void {
     const groups = new Map<number, Array<M>>()
     for (const member of members.toSorted((a, b) => a.tier - b.tier)) {
       if (groups.has(member.tier)) groups.get(member.tier)!.push(member)
@@ -43,12 +43,6 @@ export class Rotation<M extends Member> {
     this.byNumber = new Map([...groups.keys()].map((number) => [number, this.byNumber.get(number) ?? new Tier<M>()]))
     for (const [number, tier] of this.byNumber) tier.setMembers(groups.get(number)!, start)
     this.tiers = [...this.byNumber.values()]
-    // Each tier counts its own calls, so one that is new to a tier is not owed a probe for those before it came.
-    for (const member of members) {
-      if (member.attempts === 0) member.chosenAt = now
-      const { calls } = this.byNumber.get(member.tier)!
-      if (member.attempts === 0 || member.chosenAtCall > calls) member.chosenAtCall = calls
-    }
     if (allRest) for (const member of members) this.onMove(member)
   }
 

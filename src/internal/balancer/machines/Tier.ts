@@ -24,7 +24,11 @@ export class Tier<M extends Member> {
   /** `start` is a random number from 0 to 1. */
   setMembers(members: Array<M>, start: number): void {
     const meanWeight = members.reduce((sum, { weight }) => sum + weight, 0) / members.length
-    for (const member of members) member.relativeWeight = member.weight / meanWeight
+    for (const member of members) {
+      member.relativeWeight = member.weight / meanWeight
+      // Each tier counts its own calls, and this may have come from a busier one.
+      member.chosenAtCall = Math.min(member.chosenAtCall, this.calls)
+    }
     const active = members.filter(({ restsFor }) => restsFor === undefined)
     this.resting = members.filter(({ restsFor }) => restsFor !== undefined)
     this.turns.setMembers(active, start)

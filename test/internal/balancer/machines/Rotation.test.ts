@@ -15,7 +15,7 @@ const run = (replicas: ReadonlyArray<Replica>, { calls = 2000, gap = 10, from = 
   const members = replicas.map(() => new Member())
   const [got, rests] = [replicas.map(() => 0), [] as Array<number>]
   const rotation = new Rotation<Member>((member) => member.restsFor && rests.push(members.indexOf(member)))
-  rotation.setMembers(members, 0, 0)
+  rotation.setMembers(members, 0)
   const running: Array<{ endsAt: number; end: () => void }> = []
   for (let index = 0; index < calls; index++) {
     const now = index * gap
@@ -113,6 +113,23 @@ describe("resting", () => {
     expect(run([well, dead], { gap: 100 }).got[1]).toBeLessThan(15)
   })
 
+  it("does not make every call a probe when calls are very few", () => {
+    expect(run([well, dead], { gap: 60_000, calls: 100 }).got[1]).toBeLessThan(20)
+  })
+
+  it("ends for all once the list has nobody else", () => {
+    const members = [1, 2].map(() => Object.assign(new Member(), { restsFor: "failures" as const }))
+    new Rotation<Member>(() => {}).setMembers(members, 0)
+    expect(members.map(({ restsFor }) => restsFor)).toEqual([undefined, undefined])
+  })
+
+  it("still brings probes to a replica that has moved from a busier tier", () => {
+    const moved = Object.assign(new Member(), { restsFor: "failures" as const, chosenAtCall: 1_000_000 })
+    const rotation = new Rotation<Member>(() => {})
+    rotation.setMembers([new Member(), moved], 0)
+    expect(Array.from({ length: 30 }, () => rotation.choose(1000))).toContain(moved)
+  })
+
   it("ends within a minute even if calls are few", () => {
     const { got } = run([well, from(600_000, well, dead)], { gap: 1000, calls: 700, from: 600_000 })
     expect(got[1]).toBeGreaterThan(25)
@@ -156,7 +173,7 @@ describe("an endpoint's record", () => {
   })
   const rotationOf = (...members: Array<Member>) => {
     const rotation = new Rotation<Member>(() => {})
-    rotation.setMembers(members, 0, 0)
+    rotation.setMembers(members, 0)
     return rotation
   }
 
