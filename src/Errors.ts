@@ -7,6 +7,38 @@ import { TypeId } from "./internal/model/guards.ts"
 
 export { findRefusal, findUnavailable, isRefusal, isTimeout, isUnavailable } from "./internal/model/guards.ts"
 
+type Makers = Pick<Schema.Top, "make" | "makeOption" | "makeEffect">
+type Fields = Parameters<Makers["make"]>
+
+/** Marks the refusals that are decoded, and so are another service's. */
+const notingOrigin = <Class>(Base: Class): Class =>
+  class extends (Base as Makers & (new (...fields: Fields) => object)) {
+    /** Schema builds an error with options of its own, when it decodes and in `make`. A user's `new` has only the public ones. */
+    constructor(...[fields, options = {}]: Fields) {
+      super(fields, options)
+      const isSchemas = Object.keys(options).some((name) => name !== "parseOptions" && name !== "disableChecks")
+      if (isSchemas) Object.defineProperty(this, TypeId, { value: "decoded", configurable: true })
+    }
+
+    // What `make` and its like build was not decoded, though the constructor cannot tell.
+    static override make(...fields: Fields): unknown {
+      return asOwn(super.make(...fields))
+    }
+
+    static override makeOption(...fields: Fields): ReturnType<Makers["makeOption"]> {
+      return Option.map(super.makeOption(...fields), asOwn)
+    }
+
+    static override makeEffect(...fields: Fields): ReturnType<Makers["makeEffect"]> {
+      return Effect.map(super.makeEffect(...fields), asOwn)
+    }
+  } as Class
+
+const asOwn = <E>(refusal: E): E => {
+  Reflect.deleteProperty(refusal as object, TypeId)
+  return refusal
+}
+
 /**
  * The circuit is open. The call was never started.
  *
@@ -23,58 +55,43 @@ export { findRefusal, findUnavailable, isRefusal, isTimeout, isUnavailable } fro
  * await Effect.runPromise(Effect.provide(send, Mail.layer))
  * ```
  */
-export class CircuitOpen extends Schema.TaggedError<CircuitOpen>("effect-resilience/CircuitOpen")("CircuitOpen", {
-  policy: Schema.String,
-  retryAfter: Schema.Duration,
-  /** An operator holds it open. It is false in an error that was encoded without it. */
-  forced: Schema.Boolean.pipe(
-    Schema.withDecodingDefaultKey(Effect.succeed(false)),
-    Schema.withConstructorDefault(Effect.succeed(false))
-  )
-}) {
-  /** @internal */
-  constructor(
-    fields: Pick<CircuitOpen, "policy" | "retryAfter"> & { readonly forced?: boolean },
-    options?: Schema.MakeOptions
-  ) {
-    super(fields, options)
-    noteOrigin(this, options)
-  }
-
+export class CircuitOpen extends notingOrigin(
+  Schema.TaggedError<CircuitOpen>("effect-resilience/CircuitOpen")("CircuitOpen", {
+    policy: Schema.String,
+    retryAfter: Schema.Duration,
+    /** An operator holds it open. It is false in an error that was encoded without it. */
+    forced: Schema.Boolean.pipe(
+      Schema.withDecodingDefaultKey(Effect.succeed(false)),
+      Schema.withConstructorDefault(Effect.succeed(false))
+    )
+  })
+) {
   override get message(): string {
     return messageOf(this)
   }
 }
 
 /** The bulkhead had no room, or a balancer has no endpoints. The call was never started. */
-export class BulkheadFull extends Schema.TaggedError<BulkheadFull>("effect-resilience/BulkheadFull")("BulkheadFull", {
-  policy: Schema.String,
-  /** The concurrency limit in force, or for `"tooManyKeys"` the number of keys allowed. */
-  limit: Schema.Number,
-  reason: Schema.Literals(["queueFull", "waitExpired", "tooManyKeys", "noEndpoints"])
-}) {
-  /** @internal */
-  constructor(fields: Pick<BulkheadFull, "policy" | "limit" | "reason">, options?: Schema.MakeOptions) {
-    super(fields, options)
-    noteOrigin(this, options)
-  }
-
+export class BulkheadFull extends notingOrigin(
+  Schema.TaggedError<BulkheadFull>("effect-resilience/BulkheadFull")("BulkheadFull", {
+    policy: Schema.String,
+    /** The concurrency limit in force, or for `"tooManyKeys"` the number of keys allowed. */
+    limit: Schema.Number,
+    reason: Schema.Literals(["queueFull", "waitExpired", "tooManyKeys", "noEndpoints"])
+  })
+) {
   override get message(): string {
     return messageOf(this)
   }
 }
 
 /** The rate limit is used up. The call was never started. */
-export class RateLimited extends Schema.TaggedError<RateLimited>("effect-resilience/RateLimited")("RateLimited", {
-  policy: Schema.String,
-  retryAfter: Schema.Duration
-}) {
-  /** @internal */
-  constructor(fields: Pick<RateLimited, "policy" | "retryAfter">, options?: Schema.MakeOptions) {
-    super(fields, options)
-    noteOrigin(this, options)
-  }
-
+export class RateLimited extends notingOrigin(
+  Schema.TaggedError<RateLimited>("effect-resilience/RateLimited")("RateLimited", {
+    policy: Schema.String,
+    retryAfter: Schema.Duration
+  })
+) {
   override get message(): string {
     return messageOf(this)
   }
@@ -109,33 +126,6 @@ export type Refusal = CircuitOpen | BulkheadFull | RateLimited
 
 /** Any error that a policy adds to a call. */
 export type Unavailable = Refusal | Timeout
-
-/** Schema builds an error with options of its own, when it decodes and in `make`. A user's `new` has only the public ones. */
-const noteOrigin = (refusal: Refusal, options: Schema.MakeOptions = {}): void => {
-  const isSchemas = Object.keys(options).some((name) => name !== "parseOptions" && name !== "disableChecks")
-  if (isSchemas) Object.defineProperty(refusal, TypeId, { value: "decoded", configurable: true })
-}
-
-const asOwn = <E>(refusal: E): E => {
-  Reflect.deleteProperty(refusal as object, TypeId)
-  return refusal
-}
-
-// What `make` and its like build was not decoded, though the constructor cannot tell.
-for (const refusal of [CircuitOpen, BulkheadFull, RateLimited] as ReadonlyArray<Schema.Top>) {
-  const base: Schema.Top = Object.getPrototypeOf(refusal)
-  Object.assign(refusal, {
-    make(this: Schema.Top, ...fields: Parameters<Schema.Top["make"]>): unknown {
-      return asOwn(base.make.apply(this, fields))
-    },
-    makeOption(this: Schema.Top, ...fields: Parameters<Schema.Top["make"]>): unknown {
-      return Option.map(base.makeOption.apply(this, fields), asOwn)
-    },
-    makeEffect(this: Schema.Top, ...fields: Parameters<Schema.Top["make"]>): unknown {
-      return Effect.map(base.makeEffect.apply(this, fields), asOwn)
-    }
-  })
-}
 
 for (const { prototype } of [CircuitOpen, BulkheadFull, RateLimited, Timeout]) {
   Object.defineProperty(prototype, TypeId, { value: true })

@@ -1,11 +1,10 @@
 /** Requests that are shed for want of CPU reach no policy, so the process has a finding of its own for them. */
 import * as Effect from "effect/Effect"
-import * as Metric from "effect/Metric"
 import type * as Scope from "effect/Scope"
 import type { Finding } from "../../Health.ts"
 import type { Door } from "../model/Door.ts"
 import { LEVELS } from "../model/priority.ts"
-import { workerLabel } from "../telemetry/cluster.ts"
+import { counterOf } from "../telemetry/metrics/counter.ts"
 import { registerFindings } from "../telemetry/metrics/findings.ts"
 import { Reporter } from "../telemetry/Reporter.ts"
 import type { Symptoms } from "../telemetry/Symptoms.ts"
@@ -27,11 +26,7 @@ export const watchingDoor = Effect.fnUntraced(function* (door: Door): Effect.fn.
   const { symptoms } = new Reporter(NAME, context, Timer.of(context))
   const removeMetric = registerFindings(NAME, context, () => symptoms.troubles(), ["requestsShed"])
   const counters = LEVELS.map((priority) =>
-    Metric.counter("resilience_requests_shed_total", {
-      description: "Requests refused because the event loop was overloaded",
-      attributes: { priority, ...workerLabel() },
-      incremental: true
-    })
+    counterOf("requests_shed_total", "Requests refused because the event loop was overloaded", { priority })
   )
   // A series that first appears with its first count shows no increase.
   for (const counter of counters) counter.updateUnsafe(0, context)

@@ -3,14 +3,11 @@ import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import type * as Scope from "effect/Scope"
 import { workerLabel } from "../telemetry/cluster.ts"
+import { counterOf } from "../telemetry/metrics/counter.ts"
 import { labelOf } from "../telemetry/metrics/label.ts"
 
 const reloads = (outcome: "applied" | "rejected"): Metric.Counter<number> =>
-  Metric.counter("resilience_settings_reloads_total", {
-    description: "Changes to a watched settings file, applied or rejected",
-    attributes: { outcome, ...workerLabel() },
-    incremental: true
-  })
+  counterOf("settings_reloads_total", "Changes to a watched settings file, applied or rejected", { outcome })
 
 /** A rejection is counted once, but the file stays wrong until someone mends it. */
 const stale = (file: string): Metric.Gauge<number> =>

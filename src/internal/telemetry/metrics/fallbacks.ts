@@ -1,6 +1,6 @@
 import type * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
-import { workerLabel } from "../cluster.ts"
+import { counterOf } from "./counter.ts"
 import { labelOf } from "./label.ts"
 
 const MOST_NAMES = 1000
@@ -17,11 +17,7 @@ export const countFallback = (name: string, uses: 0 | 1): Effect.Effect<void> =>
 const updatesFor = (label: string): Updates => {
   const policy = byName.has(label) || byName.size < MOST_NAMES ? label : "(other)"
   if (!byName.has(policy)) {
-    const counter = Metric.counter("resilience_fallbacks_total", {
-      description: "Calls answered by a fallback",
-      attributes: { policy, ...workerLabel() },
-      incremental: true
-    })
+    const counter = counterOf("fallbacks_total", "Calls answered by a fallback", { policy })
     byName.set(policy, [Metric.update(counter, 0), Metric.update(counter, 1)])
   }
   return byName.get(policy)!
