@@ -374,6 +374,20 @@ describe("in a prom-client registry", () => {
     expect(registry.getMetricsAsArray().map(({ name }) => name)).toEqual(["mine_total"])
   })
 
+  it("neither disturbs nor outlives another instance that was added after it", async () => {
+    const metrics = Layer.succeed(Metric.MetricRegistry, new Map())
+    const [first, second] = [await make({}, { provide: metrics }), await make({ one: { timeout: 1000 } })]
+    const registry = new Registry()
+    first.addMetricsTo(registry)
+    second.addMetricsTo(registry)
+    await first.close()
+    await second.policies.one.run(() => 1, { fallback: () => 2 })
+    expect(samples(await registry.metrics())).toEqual(samples(second.metrics()))
+    await second.close()
+    await make({ later: { timeout: 1000 } }, { provide: metrics })
+    expect(registry.getMetricsAsArray()).toEqual([])
+  })
+
   it("names counters rightly in OpenMetrics", async () => {
     const resilience = await make({ one: { timeout: 1000 } })
     const registry = new Registry()

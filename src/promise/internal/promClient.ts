@@ -43,9 +43,12 @@ export const addMetricsTo = (registry: Registry, context: Context.Context<never>
   reading = undefined
   // A scrape lists the metrics before it asks any, so one that was found only then would miss it.
   const list = registry.getMetricsAsArray
-  registry.getMetricsAsArray = () => (read(), list.call(registry))
+  let isAdded = true
+  const readAndList = (registry.getMetricsAsArray = () => (isAdded && read(), list.call(registry)))
   return () => {
-    registry.getMetricsAsArray = list
+    isAdded = false
+    // Somebody else may have wrapped it since.
+    if (registry.getMetricsAsArray === readAndList) registry.getMetricsAsArray = list
     for (const name of names) registry.removeSingleMetric(name)
   }
 }
