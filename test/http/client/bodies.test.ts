@@ -231,3 +231,18 @@ it.effect("still times a body that has given back its slot", () =>
     expect([(yield* policy.snapshot).inFlight, yield* settle(() => response.text())]).toEqual([0, ["read", 950]])
   })
 )
+
+it.effect("bills a reader who leaves at the last event, though padding has come since", () =>
+  Effect.gen(function* () {
+    const billed: Array<string> = []
+    const actualCost = (_: unknown, text: string) => billed.push(text)
+    const script = { parts: ["data: [DONE]\n\n"], forever: ": ping\n\n" }
+    const { fetch, settle } = yield* setUp({}, [script], { actualCost })
+    const context = yield* Effect.context<never>()
+    let response!: Response
+    yield* settle(async () => (response = await fetch("http://a.test")))
+    yield* settle(() => Effect.runPromiseWith(context)(Effect.sleep(300)))
+    yield* settle(() => response.body!.cancel())
+    expect(billed).toHaveLength(1)
+  })
+)

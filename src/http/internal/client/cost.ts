@@ -20,6 +20,7 @@ const LAST_EVENT = /data: ?\[DONE\]\s*$/
 
 /** The actual cost of a streamed body is known only at its end, so the bill keeps the body's text. */
 export class Bill {
+  hasLastEvent = false
   private readonly costOf: (text: string) => number | undefined
   private readonly decoder = new TextDecoder()
   private text = ""
@@ -33,15 +34,12 @@ export class Bill {
     this.room = maxBodySize
   }
 
-  get hasLastEvent(): boolean {
-    return LAST_EVENT.test(this.tail)
-  }
-
   add(chunk: Uint8Array): void {
     this.room -= chunk.length
     const more = this.room < 0 ? "" : this.decoder.decode(chunk, { stream: true })
     this.text = this.room < 0 ? "" : this.text + more
     this.tail = (this.tail + more).slice(-32)
+    this.hasLastEvent ||= LAST_EVENT.test(this.tail)
   }
 
   total(): number | undefined {
