@@ -83,6 +83,24 @@ it.effect("frees the slot of a response that was dropped", () =>
   }).pipe(Effect.provide(Api.layer))
 )
 
+it.live.each([200, 503])("closes the connection of a stalled %d that was dropped, as `makeFetch` does", (status) =>
+  Effect.gen(function* () {
+    setFlagsFromString("--expose-gc")
+    const collect = runInNewContext("gc")
+    const { requests, url } = yield* upstream((response) => response.writeHead(status).write("part"))
+    const policy = yield* Policy.make("untimed", {})
+    const fetch = yield* ResilientClient.makeFetch(policy)
+    const client = yield* plain(policy, yield* transport())
+    yield* Effect.asVoid(client.get(url))
+    yield* Effect.promise(() => fetch(url).then(() => {}))
+    const kept = [yield* client.get(url), yield* Effect.promise(() => fetch(url))]
+    const closed = () => requests.map(({ socket }) => socket.destroyed)
+    yield* eventually(() => (collect(), closed()[0]! && closed()[1]!))
+    expect(closed()).toEqual([true, true, false, false])
+    expect(kept.map(({ status }) => status)).toEqual([status, status])
+  })
+)
+
 it.live("has the policy's errors as causes, which fallbacks and the finders see", () =>
   Effect.gen(function* () {
     const get = (yield* plain(yield* Api, endless)).get(url)

@@ -38,19 +38,28 @@ let dropped: FinalizationRegistry<Incoming> | undefined
 const cancel = (body: Incoming): void => body.cancel()
 
 /**
- * For callers that have no `Scope`, and that often never read a body. It is read ahead of them, so a short one ends, and
- * gives back its slot and connection, whether or not anybody wants it.
+ * The response of a body that is read ahead, which takes the place of any earlier one. An attempt or a fiber keeps its result,
+ * and the body keeps those, so a response that has been the result of one would never be seen to be dropped.
  */
-export const readingAhead = (body: Incoming): Streamed<Reader> => {
+export const responseFor = (body: Incoming): Streamed<Reader> => {
   const reader = new Reader(body, body.backlog.take, () => Effect.sync(() => cancel(body)))
   if (typeof FinalizationRegistry !== "undefined") {
     dropped ??= new FinalizationRegistry(cancel)
+    dropped.unregister(body)
     dropped.register(reader, body, body)
     // Or the body would stay in memory until a full garbage collection.
     body.filling.addObserver(() => dropped!.unregister(body))
   }
-  body.handOver(true)
   return new Streamed(body.head, reader, body.exchange.options.maxBodySize)
+}
+
+/**
+ * For callers that have no `Scope`, and that often never read a body. It is read ahead of them, so a short one ends, and
+ * gives back its slot and connection, whether or not anybody wants it.
+ */
+export const readingAhead = (body: Incoming): Streamed<Reader> => {
+  body.handOver(true)
+  return responseFor(body)
 }
 
 /** Whoever asks for a stream and gives it a scope means it to last, so the policy's deadline ends with the head. */

@@ -10,9 +10,9 @@ import type { Endpoint } from "../../../ResilientClient.ts"
 import { declaredLength, isStreamable } from "../body.ts"
 import type { Runner } from "../endpoints.ts"
 import type { Accept, Answer, Exchange } from "../Exchange.ts"
-import { Whole } from "../Reply.ts"
+import { Streamed, Whole } from "../Reply.ts"
 import type { Trip } from "../Trip.ts"
-import { inCallersScope, readingAhead } from "./handOver.ts"
+import { inCallersScope, readingAhead, responseFor } from "./handOver.ts"
 import { Incoming } from "./Incoming.ts"
 import { isServerSentEvents } from "./progress.ts"
 
@@ -53,8 +53,10 @@ export const opening = (runner: Runner, exchange: Exchange, enclosing: Enclosing
     })
   const answer = Effect.flatMap(
     runner.protect(attempt, { ...(call as RunOptions), body, hedge: false }),
-    ({ head, rest }): Answer =>
-      rest === undefined ? Effect.succeed(head) : isScoped ? inCallersScope(rest) : Effect.succeed(readingAhead(rest))
+    ({ head, rest }): Answer => {
+      if (rest !== undefined) return isScoped ? inCallersScope(rest) : Effect.succeed(readingAhead(rest))
+      return Effect.succeed(head instanceof Streamed ? responseFor(head.source.body) : head)
+    }
   )
   return Effect.onExitPrimitive(answer, (exit) => {
     if (exit._tag === "Success") return undefined
