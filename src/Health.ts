@@ -18,7 +18,7 @@ export type Status = "ready" | "degraded" | "unready"
 
 /**
  * - `"critical"`: callers are being hurt.
- * - `"warning"`: something is wrong, but retries, other endpoints or a limit are containing it.
+ * - `"warning"`: something is wrong, but retries, other endpoints or a limit are containing it, or it is not yet certain.
  * - `"notice"`: nobody need act, as for an operator's order, or for what a policy that only observes would have done.
  */
 export type Severity = "critical" | "warning" | "notice"
@@ -32,6 +32,7 @@ export interface Finding {
     | "circuitForced"
     | "callsFailing"
     | "callsCutOff"
+    | "callsHanging"
     | "callsUnauthorized"
     | "callsRejected"
     | "callsRefused"

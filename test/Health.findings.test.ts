@@ -38,6 +38,71 @@ const nothing = { findings: [], logs: [], metric: {} }
 const payments = Policy.make("payments", guarded)
 const leavingAfter = (millis: number) => Effect.timeout(millis)
 
+describe("a hang that nothing ends", () => {
+  const unbounded = { circuitBreaker: {} } as const
+
+  it.effect.each([
+    ["a policy", Policy.make("payments", unbounded), (policy, work) => policy.protect(work)],
+    ["a key", KeyedPolicy.make("payments", unbounded), (policy, work) => policy.protect("acme", work)],
+    [
+      "a balancer",
+      Balancer.make("payments", unbounded, { endpoints: ["a"] }),
+      (policy, work) => policy.protect(() => work)
+    ]
+  ])("is named at %s", ([, make, protect]) =>
+    Effect.gen(function* () {
+      const { findings, logs, metric } = yield* told(make, (policy) =>
+        Effect.andThen(
+          traffic(5, () => protect(policy, Effect.sleep(50))),
+          traffic(75, () => protect(policy, Effect.never))
+        )
+      )
+      const message = "after a minute or more with no answer, 101 more attempts began in 10s"
+      expect(findings).toContainEqual(expect.objectContaining({ reason: "callsHanging", message }))
+      expect(logs).toContain(`Warn: Trouble in "payments" (callsHanging): ${message}`)
+      expect(metric).toEqual({ callsHanging: 2 })
+    })
+  )
+
+  it.effect("is over once calls are answered again", () =>
+    Effect.gen(function* () {
+      const { findings, logs } = yield* told(Policy.make("payments", unbounded), (policy) =>
+        traffic(110, (index) => policy.protect(index < 750 ? Effect.never : Effect.sleep(50)))
+      )
+      expect([findings, logs.map((line) => line.slice(0, 4))]).toEqual([[], ["Warn", "Info"]])
+    })
+  )
+
+  it.effect.each([
+    ["a long job among quick calls", (policy, index) => policy.protect(index === 0 ? Effect.never : Effect.sleep(50))],
+    [
+      "streams that stay open",
+      (policy) => Stream.runDrain(policy.protectStream(Stream.concat(Stream.make(1), Stream.never)))
+    ],
+    [
+      "a quiet spell",
+      (policy, index) => (index > 10 && index < 750 ? Effect.void : policy.protect(Effect.sleep(20_000)))
+    ]
+  ])("is not mistaken for %s", ([, call]) =>
+    Effect.gen(function* () {
+      const said = yield* told(Policy.make("payments", unbounded), (policy) =>
+        traffic(90, (index) => call(policy, index))
+      )
+      expect(said).toMatchObject(nothing)
+    })
+  )
+
+  it.effect("is not mistaken for work that always takes minutes", () =>
+    Effect.gen(function* () {
+      const said = yield* told(Policy.make("reports", unbounded), (policy) => {
+        const report = policy.protect(Effect.sleep("2 minutes"))
+        return Effect.all([start(report), advance(120_000), traffic(90, () => report)])
+      })
+      expect(said).toMatchObject(nothing)
+    })
+  )
+})
+
 describe("a hang that callers do not wait out", () => {
   it.effect.each([
     ["a deadline just under the timeout", Deadline.within(1990)],

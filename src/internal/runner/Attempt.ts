@@ -180,7 +180,7 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
     this.startedAt = now
     this.stalls = call.stalls
     if (this.stalls !== undefined) this.stalledBefore = this.stalls.watch(now)
-    call.attemptStarted()
+    call.attemptStarted(now)
     return undefined
   }
 
@@ -266,7 +266,7 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
     const latency = (this.latency = Math.max(0, now - this.startedAt - stalled))
     // If this process was stalled for most of the time allowed, nobody can say that the dependency was late.
     if (stalled > latency && (this.ending === "timeout" || this.ending === "cancelled")) this.ending = "ownFault"
-    this.call.host.reporter.attemptLatency.record(latency, now)
+    this.call.host.reporter.attemptDecided(latency, now)
     this.score(now)
     return exit
   }

@@ -200,11 +200,10 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
     if (outcome !== undefined) reporter.countCall(outcome, this.attempt ?? this.best)
   }
 
-  attemptStarted(): void {
+  attemptStarted(now: number): void {
     this.attempts++
     this.holds++
-    this.host.reporter.totals.attempts++
-    this.host.reporter.unfinished++
+    this.host.reporter.attemptStarted(now)
   }
 
   /** The caller has gone on, or an attempt has finished. */

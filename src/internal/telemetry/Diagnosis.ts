@@ -10,6 +10,9 @@ const LONG_WAIT = 1000
 const SHORTEST_WAIT = 100
 /** When this many callers in a row get no answer, less is needed to show that there was none to be had. */
 const LONG_RUN = 20
+/** With no time limit, only silence shows a hang. It must last for this many milliseconds, and this many usual latencies. */
+const LONG_SILENCE = 60_000
+const SILENT_LATENCIES = 10
 /** The weight of each answer in the usual latency. */
 const WEIGHT = 1 / 32
 
@@ -20,6 +23,19 @@ const WEIGHT = 1 / 32
 export class Diagnosis {
   private usualLatency = 0
   private unansweredInARow = 0
+  /** When the first attempt began since the last one ended. */
+  private silentSince = Infinity
+
+  /** An attempt begins. Returns whether those before it seem to hang, since none has ended for a long time. */
+  beginsInSilence(now: number): boolean {
+    if (now < this.silentSince) this.silentSince = now
+    const silence = now - this.silentSince
+    return silence >= LONG_SILENCE && silence >= SILENT_LATENCIES * this.usualLatency
+  }
+
+  endSilence(): void {
+    this.silentSince = Infinity
+  }
 
   /** `isLocal` is for work of this process's own, whose errors are not a dependency's answers. */
   of(attempt: Score, isLocal: boolean): Symptom | undefined {

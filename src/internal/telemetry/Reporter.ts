@@ -151,6 +151,18 @@ export class Reporter {
     reporter.tenants[what].add(tenant.id)
   }
 
+  attemptStarted(now: number): void {
+    this.totals.attempts++
+    this.unfinished++
+    if (this.diagnosis.beginsInSilence(now)) this.addSymptom("callsHanging", undefined)
+  }
+
+  /** For a stream, that is when it opens. */
+  attemptDecided(latency: number, now: number): void {
+    this.attemptLatency.record(latency, now)
+    this.diagnosis.endSilence()
+  }
+
   /** A call has ended. `last` is the attempt that it ended with, if any had started. */
   countCall(outcome: Outcome, last: LastAttempt | undefined): void {
     this.totals.calls[outcome]++

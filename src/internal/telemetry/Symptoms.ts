@@ -22,6 +22,12 @@ const RULES = {
   // Far below what opens a circuit, so nothing else would tell of it.
   callsFailing: { percent: 10, severity: "critical", says: share("calls", "failed") },
   callsCutOff: { percent: 10, severity: "critical", says: share("calls", "had no answer when their callers gave up") },
+  // Only a warning, since work that takes minutes looks the same until its first answer.
+  callsHanging: {
+    percent: 10,
+    severity: "warning",
+    says: ({ failures }) => `after a minute or more with no answer, ${failures} more attempts began`
+  },
   // A service that passes on its users' tokens always gets a few.
   callsUnauthorized: { percent: 25, severity: "critical", says: share("calls", "were denied access") },
   callsRefused: { percent: 1, severity: "critical", says: share("calls", "were refused") },

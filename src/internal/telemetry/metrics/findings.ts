@@ -11,6 +11,7 @@ type Source = () => ReadonlyArray<Trouble>
 const OF_POLICIES: Reasons = [
   "callsFailing",
   "callsCutOff",
+  "callsHanging",
   "callsUnauthorized",
   "callsRejected",
   "callsRefused",
