@@ -7,6 +7,7 @@ import { judgeResponse, NO_CLOCK, recognize } from "../../../src/internal/model/
 
 const error = (message: string, fields = {}) => Object.assign(new Error(message), fields)
 const sql = (cause: unknown) => new SqlError({ reason: new UnknownError({ cause }) })
+const OVERFLOW = "Maximum call stack size exceeded"
 const abort = new DOMException("This operation was aborted", "AbortError")
 
 it.each([
@@ -22,6 +23,16 @@ it.each([
   ["a pooler's XX000 that ends the session", sql(error("", { severity: "FATAL", code: "XX000" })), "failure"],
   ["PostgreSQL's transaction timeout", sql(error("", { severity: "FATAL", code: "25P04" })), "timeout"],
   ["MySQL's packet that is too large", error("", { errno: 1153, sqlState: "08S01", fatal: true }), "ignored"],
+  ["a value that contains itself", error("", { cause: new RangeError(OVERFLOW) }), "ignored"],
+  ["a server's own overflow, with a status", error(OVERFLOW, { statusCode: 500 }), undefined],
+  ["a server's own overflow, with its name", error(OVERFLOW, { name: "RangeError" }), undefined],
+  ["a GraphQL server's own overflow", error(`${OVERFLOW}: {}`, { response: { status: 200, headers: {} } }), undefined],
+  ["input that got will not send", error("Option 'url': Expected a string"), "ignored"],
+  [
+    "a 500 that quotes the server's own client",
+    error("Option 'url': Expected a string", { response: { status: 500, headers: {} } }),
+    "failure"
+  ],
   ["an abort", abort, "cancelled"],
   ["a timeout that ended in an abort", error("Request timed out.", { cause: abort }), "timeout"],
   ["a code of the user's own", error("", { code: 14 }), undefined],

@@ -13,7 +13,7 @@ export const AWS: Codes = {
 }
 
 /** What axios, got, superagent, the AWS SDK, OpenAI, Anthropic and Google GenAI say of input that they will not send. */
-const NOT_SENT =
+export const NOT_SENT =
   /^(Unsupported protocol |protocol mismatch$|The `\w+` method cannot be used with a body|Option '.*': Expected |Use `undefined` instead|`url` (protocol )?must |Cannot send value of type|Header name must be|The value of the `.*` header contains|(No|Empty) value provided for input HTTP label|Bucket name shouldn't|Path parameters result in path with invalid|Streaming is required for|contents are required$|model is required and|invalid model parameter$)/
 
 /** superagent puts `http://` before any other URL, and then looks its scheme up as a host. Its errors all have a `response`. */
@@ -24,7 +24,6 @@ const AI_BAD_INPUT =
   /^AI_(Invalid(Prompt|Argument|ToolInput|MessageRole|DataContent)|MissingToolResults|UnsupportedFunctionality|NoObjectGenerated|TypeValidation)Error$/
 
 export const HTTP: ReadonlyArray<Shape> = [
-  { has: { message: NOT_SENT }, means: "answer" },
   // axios calls it a cancellation when a signal times out.
   { has: { code: "ERR_CANCELED" }, means: "aborted", inside: "config.signal.reason" },
   { has: { isAxiosError: true, code: "ECONNABORTED" }, means: "timeout" },

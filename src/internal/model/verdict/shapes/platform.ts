@@ -1,6 +1,7 @@
 /** What any error may say: the codes of sockets, name look-ups and signals, as Node, Bun and `fetch` report them. */
 import { fieldOf } from "../../findCause.ts"
 import type { Shape, Test } from "../Facts.ts"
+import { NOT_SENT } from "./http.ts"
 
 /** A handshake that failed over a certificate. */
 const BAD_CERTIFICATE =
@@ -10,9 +11,15 @@ const BAD_CERTIFICATE =
 const BAD_TLS =
   /wrong version number|packet length too long|alert (bad certificate|certificate|unknown ca|protocol version)/
 
-/** A header, a value for JSON or one that contains itself, a date, or text with half of an emoji in it. */
+/** A header, a value for JSON, a date, or text with half of an emoji in it. */
 const CANNOT_BE_ENCODED =
-  /^(Headers\.\w+: |Cannot convert argument to a ByteString|(Do not know how to|Cannot) serialize (a )?BigInt|Converting circular structure|Cyclic object value$|Maximum call stack size exceeded|Invalid time value$|URI malformed$)/
+  /^(Headers\.\w+: |Cannot convert argument to a ByteString|(Do not know how to|Cannot) serialize (a )?BigInt|Converting circular structure|Invalid time value$|URI malformed$)/
+
+/** A server that overflows its own stack says the same, but a copy of its error is no `RangeError`. */
+const CONTAINS_ITSELF = {
+  message: /^(Cyclic object value$|Maximum call stack size exceeded)/,
+  constructor: { name: "RangeError" }
+} as Test
 
 /** Node's `fetch` reports the last three as it reports an outage. The very last is for a `file:` URL. */
 const NOT_A_REQUEST =
@@ -49,7 +56,9 @@ export const ANY_ERROR: ReadonlyArray<Shape> = [
   { has: { code: /^(ETIMEDOUT|UND_ERR_(HEADERS|BODY)_TIMEOUT)$/ }, means: "timeout" },
   // Input that the client would not send
   { has: { code: BAD_ARGUMENT }, means: "answer" },
+  { has: { message: NOT_SENT }, means: "answer" },
   { has: { message: CANNOT_BE_ENCODED }, means: "answer" },
+  { has: CONTAINS_ITSELF, means: "answer" },
   { has: { message: NOT_A_REQUEST }, means: "answer" },
   { has: { name: "TypeError", message: /^(fetch failed|terminated|Failed to fetch|Load failed)$/ }, means: "failed" },
   { has: { name: "TimeoutError" }, means: "timeout" },
