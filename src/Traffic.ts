@@ -112,6 +112,6 @@ export const parse = (input: unknown): Effect.Effect<Recording, InvalidRecording
 const changeTaps = (policy: Any, change: (taps: ReadonlyArray<Tap>) => ReadonlyArray<Tap>): void => {
   const state = stateOf(policy)
   taps.set(state.identity, change(taps.get(state.identity) ?? []))
-  if (state.kind === "keyed") for (const core of state.parts()) core.replan()
+  if (state.kind === "keyed") for (const [, core] of state.byKey()) core.replan()
   else (state.kind === "single" ? state : state.calls).replan()
 }

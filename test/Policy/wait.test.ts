@@ -1,8 +1,8 @@
 // Calls with `wait: true`.
 import { describe, expect, it, vi } from "@effect/vitest"
-import { Clock, Duration, Effect, Fiber, Logger, Stream } from "effect"
+import { Clock, Duration, Effect, Fiber, Logger, Metric, Stream } from "effect"
 import { Balancer, Deadline, KeyedPolicy, Policy, Priority } from "../../src/index.ts"
-import { BreakerGate, coreOf } from "../../src/internal/kit.ts"
+import { BreakerGate, coreOf, troubledParts } from "../../src/internal/kit.ts"
 import { TestPolicy } from "../../src/testing/index.ts"
 import { advance, outcome, scripted, seeded, start, status, timed } from "../support.ts"
 
@@ -259,6 +259,22 @@ describe("with no room for its key", () => {
       yield* keyed.circuit.reset("a")
       expect(yield* Fiber.joinAll(calls)).toEqual(["ok", "ok", "ok"])
     }).pipe(quietly)
+  )
+
+  it.effect("is in flight, but its key's slots are neither in use nor full", () =>
+    Effect.gen(function* () {
+      const keyed = yield* KeyedPolicy.make("k", { bulkhead: { maxConcurrent: 1 } }, oneKey)
+      for (const key of ["a", "b", "c"]) yield* start(keyed.protect(key, Effect.never, wait))
+      const metrics = yield* Metric.snapshot
+      const sumOf = (name: string) =>
+        metrics.reduce((sum, { id, state }) => sum + (id === name && "value" in state ? Number(state.value) : 0), 0)
+      expect({
+        inFlight: sumOf("resilience_calls_in_flight"),
+        running: sumOf("resilience_bulkhead_running"),
+        full: (yield* keyed.snapshot).keys.full,
+        troubled: troubledParts(keyed)
+      }).toEqual({ inFlight: 3, running: 1, full: ["a"], troubled: ["a"] })
+    }).pipe(Effect.provideService(Metric.MetricRegistry, new Map()))
   )
 
   it.effect("gets thousands of keys through a small table, with a flat stack", () =>

@@ -41,11 +41,7 @@ export class KeyMetrics {
   coverRest(): void {
     if (this.labelled.has("")) return
     const { gateKinds, name, reporter, sections } = this.policy
-    const parts = (): ReadonlyArray<Core> =>
-      this.policy
-        .byKey()
-        .filter(([key]) => !this.labelled.has(key))
-        .map(([, core]) => core)
+    const parts = (): ReadonlyArray<Metered> => this.policy.parts((key) => !this.labelled.has(key))
     this.addGauges("", { name, sections, gateKinds, reporter, parts })
   }
 

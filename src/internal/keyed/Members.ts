@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import { constVoid } from "effect/Function"
+import { constTrue, constVoid } from "effect/Function"
 import type * as Tracer from "effect/Tracer"
 import type { BulkheadFull } from "../../Errors.ts"
 import type { Decision } from "../../Event.ts"
@@ -139,8 +139,12 @@ export class Members implements Metered {
     return this.awake.cores()
   }
 
-  parts(): ReadonlyArray<Core> {
-    return this.byKey().map(([, core]) => core)
+  /** A key that waits for room has calls to count, but what they hold at its gates is not in use. */
+  parts(isIncluded: (key: string) => boolean = constTrue): ReadonlyArray<Metered> {
+    const { gateKinds, lobby, name, sections } = this
+    return this.byKey()
+      .filter(([key]) => isIncluded(key))
+      .map(([key, core]) => (lobby.keys.has(key) ? { name, sections, gateKinds, reporter: core.reporter } : core))
   }
 
   /** The place for a call. Nothing if the key is new, there is no room for it, and the call does not wait. */
@@ -224,6 +228,7 @@ export class Members implements Metered {
       const { inFlight, lingering, totals } = core.reporter
       const slots = core.gate(BulkheadGate)?.snapshot()
       addTotals(sum, { inFlight, lingering, totals })
+      if (this.lobby.keys.has(key)) continue
       if (core.gate(BreakerGate)?.isRefusing(now)) open.push(key)
       if (core.gate(BreakerGate)?.isForced(now)) forced.push(key)
       if (core.reporter.failing()) failing.push(key)
@@ -249,7 +254,7 @@ export class Members implements Metered {
   }
 
   troublesOfParts(): Array<Trouble> {
-    return this.byKey().flatMap(([key, core]) => this.troublesOf(key, core))
+    return this.byKey().flatMap(([key, core]) => (this.lobby.keys.has(key) ? [] : this.troublesOf(key, core)))
   }
 
   /** Calls that come later are still protected, but leave no series behind. */
