@@ -90,6 +90,18 @@ it.effect("asks once more when it is woken, so that its demand is not counted ma
   }).pipe(quietly)
 )
 
+it.effect("gets the trial that a call of another priority gave back with no verdict", () =>
+  Effect.gen(function* () {
+    const circuitBreaker = { window: { calls: 1 }, openFor: "1 minute", trialCalls: 1 } as const
+    const policy = yield* Policy.make("p", { circuitBreaker })
+    yield* outcome(policy.protect(Effect.fail("down")))
+    yield* start(Priority.with(policy.protect(Effect.interrupt, wait), "high"))
+    const next = yield* start(policy.protect(ok, wait))
+    yield* advance(60_001)
+    expect(status(next)).toBe("ok")
+  }).pipe(quietly)
+)
+
 it.effect.each([1, 200])("loses nothing through a ten-minute outage, %i at a time", (concurrency) =>
   Effect.gen(function* () {
     const policy = yield* Policy.make("p", {

@@ -101,7 +101,8 @@ export class LineGate implements WaitingGate {
     this.releasePermit(ticket, applicant)
     if (ticket.overdraws) line.isOverdrawn = false
     this.leaveLine(ticket)
-    line.wakeFront()
+    // It may have held the trial that another line's front was refused.
+    this.wake()
     line.rouseIfStuck()
   }
 
