@@ -47,7 +47,10 @@ const MARIADB = {
 }
 
 /** A full pool behind a proxy, a table of its own, and a direct client to look on with. */
-const setUp = Effect.fnUntraced(function* (database: typeof POSTGRES, { prepare = true, timeout = 30_000 } = {}) {
+const setUp = Effect.fnUntraced(function* (
+  database: typeof POSTGRES,
+  { abandonAfter = 1000, prepare = true, timeout = 30_000 } = {}
+) {
   const admin = yield* database.connect(database.port(), false)
   const proxy = yield* proxyTo(database.port())
   const sql = yield* database.connect(proxy.port, prepare)
@@ -59,7 +62,7 @@ const setUp = Effect.fnUntraced(function* (database: typeof POSTGRES, { prepare 
     retry: { backoff: { base: 5 } },
     circuitBreaker: {},
     bulkhead: { maxConcurrent: POOL },
-    timeout
+    timeout: { duration: timeout, abandonAfter }
   })
   const transaction = <A, E>(body: Effect.Effect<A, E, SqlClient.SqlClient>, retryConflicts = true) =>
     Effect.provideService(ResilientSql.transaction(policy, body, { retryConflicts }), SqlClient.SqlClient, sql)
@@ -86,11 +89,13 @@ const until = <E>(condition: Effect.Effect<boolean, E>) =>
 for (const database of [POSTGRES, MARIADB]) {
   describe.skipIf(!database.isInstalled)(`on ${database.name}`, () => {
     describe.concurrent("after a fail-over that leaves every socket silent", () => {
-      it.live.each(["BEGIN", "INSERT", "SAVEPOINT", "RELEASE", "ROLLBACK TO", "ROLLBACK", "COMMIT"])(
-        "at %s, one call is lost and the whole pool works again",
-        (step) =>
+      const steps = ["BEGIN", "INSERT", "SAVEPOINT", "RELEASE", "ROLLBACK TO", "ROLLBACK", "COMMIT"]
+      // The caller has left by the time that the connection is closed, or is still waiting.
+      it.live.each(steps.flatMap((step) => [0, 30_000].map((abandonAfter) => [step, abandonAfter] as const)))(
+        "at %s, one call is lost and the whole pool works again (abandonAfter: %d)",
+        ([step, abandonAfter]) =>
           Effect.gen(function* () {
-            const world = yield* setUp(database, { prepare: false, timeout: 1000 })
+            const world = yield* setUp(database, { abandonAfter, prepare: false, timeout: 1000 })
             const { ids, insert, policy, proxy, sql, transaction } = world
             const failing = Effect.fail("out of stock")
             const nested = Effect.ignore(sql.withTransaction(step === "ROLLBACK TO" ? failing : Effect.void))

@@ -62,6 +62,7 @@ const BARE: ReadonlyArray<Case> = [
   ["a body that is not JSON", body(new SyntaxError("Unexpected token")), "ignored", false],
   ["a promise's refused connection", new Cause.UnknownError(coded({ code: "ECONNREFUSED" })), "failure", true],
   ["SQL: no connection", sql(new Sql.ConnectionError({ cause: null })), "failure", true],
+  ["SQL: a MySQL connection that ends with no code", unknownSql({ fatal: true }), "failure", true],
   ["SQL: a deadlock", sql(new Sql.DeadlockError({ cause: null })), "ignored", true],
   ["SQL: a serialization failure", sql(new Sql.SerializationError({ cause: null })), "ignored", true],
   ["SQL: a duplicate", sql(new Sql.UniqueViolation({ cause: null, constraint: "id" })), "ignored", false],

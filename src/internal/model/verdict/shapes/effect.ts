@@ -64,6 +64,8 @@ export const EFFECT: ReadonlyArray<Shape> = [
   { has: tagged("HttpClientError"), at: EXCHANGE, means: "answer", inside: false },
 
   { has: tagged("SqlError", { operation: /^(connect|acquireConnection)$/ }), ...SQL_ERROR, seemsUndone: true },
+  // mysql2 marks every error that ends its connection. Some have no code, as when this process closed the socket.
+  { has: tagged("SqlError", { cause: { fatal: true } }), ...SQL_ERROR, means: "failed" },
   { has: tagged("SqlError"), ...SQL_ERROR },
 
   {
