@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Layer, Option, Schedule, Schema, Stream } from "effect"
-import { HttpClient, HttpClientResponse } from "effect/http"
+import { HttpClient, HttpClientResponse, UrlParams } from "effect/http"
 import { Rpc, RpcClient, RpcGroup, RpcSerialization } from "effect/rpc"
 import { TestClock } from "effect/testing"
 import { setFlagsFromString } from "node:v8"
@@ -98,6 +98,23 @@ it.live.each([200, 503])("closes the connection of a stalled %d that was dropped
     yield* eventually(() => (collect(), closed()[0]! && closed()[1]!))
     expect(closed()).toEqual([true, true, false, false])
     expect(kept.map(({ status }) => status)).toEqual([status, status])
+  })
+)
+
+it.live("closes the connection of a stalled response inside an error that was dropped", () =>
+  Effect.gen(function* () {
+    setFlagsFromString("--expose-gc")
+    const collect = runInNewContext("gc")
+    const { requests, url } = yield* upstream((response) => response.writeHead(503).write("part"))
+    const secret = Effect.provideService(UrlParams.CurrentRedactedNames, ["pin"])
+    const hiding = HttpClient.transformResponse(yield* transport(), secret)
+    const client = yield* plain(yield* Policy.make("untimed", {}), HttpClient.filterStatusOk(hiding))
+    const { message, response } = yield* Effect.flip(client.get(`${url}?pin=hunter2`))
+    expect(message).toMatch(/503 GET .*pin=(?!hunter2)/)
+    yield* Effect.ignore(client.get(url))
+    yield* eventually(() => (collect(), requests[1]!.socket.destroyed))
+    expect(requests[0]!.socket.destroyed).toBe(false)
+    expect(yield* Stream.runHead(Stream.decodeText(response!.stream))).toEqual(Option.some("part"))
   })
 )
 

@@ -1,7 +1,7 @@
 /** How a body that is still coming reaches its caller, and how long it lives. */
 import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
-import type { HttpClientError } from "effect/http/HttpClientError"
+import { HttpClientError, isHttpClientError, StatusCodeError } from "effect/http/HttpClientError"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { Streamed } from "../Reply.ts"
@@ -51,6 +51,17 @@ export const responseFor = (body: Incoming): Streamed<Reader> => {
     body.filling.addObserver(() => dropped!.unregister(body))
   }
   return new Streamed(body.head, reader, body.exchange.options.maxBodySize)
+}
+
+/** The attempt keeps its error too, so one whose response is still coming is made afresh for the same reason. */
+export const errorForCaller = (error: unknown): unknown => {
+  if (!isHttpClientError(error) || error.reason._tag !== "StatusCodeError") return error
+  const { description, request, response } = error.reason
+  if (!(response instanceof Streamed)) return error
+  const { body } = response.source as Reader
+  // Effect knows what to redact from the URL only by the response that its own client made.
+  const reason = new StatusCodeError({ request, response: body.head, description })
+  return new HttpClientError({ reason: Object.assign(reason, { response: responseFor(body) }) })
 }
 
 /**

@@ -1,3 +1,4 @@
+import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -12,7 +13,7 @@ import type { Runner } from "../endpoints.ts"
 import type { Accept, Answer, Exchange } from "../Exchange.ts"
 import { Streamed, Whole } from "../Reply.ts"
 import type { Trip } from "../Trip.ts"
-import { inCallersScope, readingAhead, responseFor } from "./handOver.ts"
+import { errorForCaller, inCallersScope, readingAhead, responseFor } from "./handOver.ts"
 import { Incoming } from "./Incoming.ts"
 import { isServerSentEvents } from "./progress.ts"
 
@@ -51,13 +52,13 @@ export const opening = (runner: Runner, exchange: Exchange, enclosing: Enclosing
       exchange.incoming?.cancel()
       return exchange.attempt(endpoint, timeLeft(enclosing), accept, read)
     })
-  const answer = Effect.flatMap(
-    runner.protect(attempt, { ...(call as RunOptions), body, hedge: false }),
-    ({ head, rest }): Answer => {
+  const answer = Effect.matchCauseEffect(runner.protect(attempt, { ...(call as RunOptions), body, hedge: false }), {
+    onSuccess: ({ head, rest }): Answer => {
       if (rest !== undefined) return isScoped ? inCallersScope(rest) : Effect.succeed(readingAhead(rest))
       return Effect.succeed(head instanceof Streamed ? responseFor(head.source.body) : head)
-    }
-  )
+    },
+    onFailure: (cause) => Effect.failCause(Cause.map(cause, errorForCaller))
+  })
   return Effect.onExitPrimitive(answer, (exit) => {
     if (exit._tag === "Success") return undefined
     const closing = body.close(exit)
