@@ -159,6 +159,18 @@ const INCIDENTS: Record<string, [Drill, Record<string, string>]> = {
     { begin: paying(() => Effect.never), headers: { "grpc-timeout": "2990m" } },
     critical("payments", "callsCutOff")
   ],
+  "a hang in background work that no limit ends": [
+    {
+      begin: Effect.gen(function* () {
+        const [feed, scope] = [yield* Policy.make("feed", { circuitBreaker: {} }), yield* Effect.scope]
+        yield* Effect.forever(Effect.delay(Effect.forkIn(feed.protect(Effect.never), scope), 1000)).pipe(
+          Effect.forkScoped
+        )
+        return yield* well
+      })
+    },
+    warning("feed", "callsHanging")
+  ],
   "an outage": [{ begin: paying(() => answer(502)) }, critical("payments", "circuitOpen")],
   "a partial failure": [
     { begin: paying((index) => answer(index % 4 ? 200 : 500)) },
