@@ -44,7 +44,7 @@ export class Pool {
     this.hasGauges = metrics
     const essentials = () => whileObserving(this, this.gate)
     this.calls = new Core(name, config, { context, identity, kinds: REPEATS, lastGate: this.gate, essentials })
-    this.removeCounters = registerMetrics(this.calls, context, undefined)
+    this.removeCounters = registerMetrics(this.calls, context)
     this.removeFindings = registerFindings(name, context, () => this.troubles())
     this.reporter.watch(
       (decision) => decision._tag === "StateChanged" && this.reporter.totals.transitions[decision.to]++

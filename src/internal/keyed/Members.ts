@@ -98,7 +98,7 @@ export class Members implements Metered {
       this.metrics.remove(key.name)
     })
     this.metrics = new KeyMetrics(this, context, keys.metrics)
-    this.removeCounters = registerMetrics(this, context, undefined)
+    this.removeCounters = registerMetrics(this, context)
     this.removeFindings = registerFindings(name, context, () => this.troubles())
     reporter.watch((decision: Decision & { readonly key?: string }) => {
       if (this.table.entries.has(decision.key!)) this.metrics.hear(decision, decision.key!, this.timer.now())

@@ -35,10 +35,7 @@ export const makeCore = (
     const context = yield* Effect.context<never>()
     const core = new Core(name, config, { ...more, context, identity: { serviceKey: more.serviceKey } })
     yield* Effect.acquireRelease(
-      Effect.sync(() => [
-        registerMetrics(core, context, undefined),
-        registerFindings(name, context, () => core.troubles())
-      ]),
+      Effect.sync(() => [registerMetrics(core, context), registerFindings(name, context, () => core.troubles())]),
       (removals) =>
         Effect.map(awaitLingering(name, [core.reporter]), () => {
           for (const remove of removals) remove()

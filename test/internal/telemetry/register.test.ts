@@ -3,11 +3,11 @@ import { Effect, Metric } from "effect"
 import { PrometheusMetrics } from "effect/observability"
 import { setFlagsFromString } from "node:v8"
 import { runInNewContext } from "node:vm"
-import { Bulkhead, CircuitBreaker, TimeLimiter } from "../../../src/index.ts"
+import { Bulkhead, CircuitBreaker, KeyedPolicy, TimeLimiter } from "../../../src/index.ts"
 import { SECTION_KINDS } from "../../../src/internal/sections/all.ts"
 import { Core } from "../../../src/internal/policy/Core.ts"
-import { type Config, policyOf, validate } from "../../../src/internal/kit.ts"
-import { registerMetrics } from "../../../src/internal/telemetry/metrics/register.ts"
+import { type Config, validate } from "../../../src/internal/kit.ts"
+import { registerGauges, registerMetrics } from "../../../src/internal/telemetry/metrics/register.ts"
 import { advance, outcome, start } from "../../support.ts"
 import { closable, isolated, scrape } from "./support.ts"
 
@@ -15,7 +15,7 @@ const configOf = (options: Config["options"]) => Effect.runSync(validate("test",
 
 const openCore = (name: string, config: Config, context: Parameters<typeof registerMetrics>[1], key?: string) => {
   const core = new Core(name, config, { context, kinds: SECTION_KINDS, identity: { serviceKey: undefined } })
-  return { core, close: registerMetrics(core, context, key) }
+  return { core, close: key === undefined ? registerMetrics(core, context) : registerGauges(core, context, key) }
 }
 
 const SUCCESSES = "calls_total{outcome=success}"
@@ -110,7 +110,8 @@ it.effect("keeps the counters of only the last 100 closed policies, and of every
 )
 
 describe("the members of a keyed policy", () => {
-  const config = configOf({ circuitBreaker: {}, bulkhead: { maxConcurrent: 2 }, timeout: 100 })
+  const options = { circuitBreaker: {}, bulkhead: { maxConcurrent: 2 }, timeout: 100 }
+  const config = configOf(options)
   const open = (key: string) => Effect.map(Effect.context<never>(), (context) => openCore("api", config, context, key))
   const keys = Effect.map(Metric.snapshot, (all) => [
     ...new Set(all.flatMap(({ attributes }) => attributes!.key ?? []))
@@ -118,17 +119,13 @@ describe("the members of a keyed policy", () => {
 
   it.effect("have their own gauges and share their counters, which survive churn", () =>
     Effect.gen(function* () {
-      const busy = yield* open("busy")
-      yield* start(policyOf(busy.core).protect(Effect.never, { idempotent: false }))
+      const api = yield* KeyedPolicy.make("api", options, { capacity: 2 })
+      yield* start(api.protect("busy", Effect.never))
+      yield* api.protect("first", Effect.void)
       const { size } = yield* Metric.MetricRegistry
-      for (let index = 0; index < 2000; index++) {
-        const { close, core } = yield* open(`tenant-${index}`)
-        yield* policyOf(core).protect(Effect.void, { idempotent: false })
-        close()
-        close()
-      }
+      for (let index = 1; index < 2000; index++) yield* api.protect(`tenant-${index}`, Effect.void)
       expect((yield* Metric.MetricRegistry).size).toBe(size)
-      expect(yield* keys).toEqual(["busy"])
+      expect(yield* keys).toEqual(["busy", "tenant-1999"])
       expect(yield* scrape("api")).toMatchObject({ [SUCCESSES]: 2000, "bulkhead_running{key=busy}": 1 })
     }).pipe(isolated)
   )

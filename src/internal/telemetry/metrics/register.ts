@@ -18,12 +18,12 @@ import {
 import { type Group, type Labels, type Series, seriesOf, share } from "./sharing.ts"
 
 /** Adds a source to all of its series, and returns how to take it out. */
-export const registerMetrics = (source: Metered, context: Context.Context<never>, key = ""): (() => void) => {
+export const registerMetrics = (source: Metered, context: Context.Context<never>): (() => void) => {
   const own = labelsOf(source)
   const removals = [
     share(source, context, "totals", own, (labels) => totalsFor(source, labels)),
     share(source, context, "policy", own, (labels) => gaugesFor(policyGaugesOf(source.gateKinds), labels)),
-    registerGauges(source, context, key)
+    registerGauges(source, context, "")
   ]
   return () => removals.forEach((remove) => remove())
 }
