@@ -63,7 +63,7 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
   readonly plan: Plan
   readonly body: Body
   readonly options: AnyOptions | undefined
-  readonly caller: Fiber.Fiber<unknown, unknown>
+  caller: Fiber.Fiber<unknown, unknown>
   /** The caller's, as the call began. */
   readonly context: Context.Context<never>
   readonly span: Tracer.AnySpan | undefined
@@ -76,7 +76,7 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
   /** Whether a round may follow a failed one. If the call is not idempotent, that takes a verdict of `notApplied`. */
   readonly inSeries: boolean
   readonly inParallel: boolean
-  /** Whether the work runs apart from the caller's fiber. Only a time limit, a second attempt beside it or a promise needs that. */
+  /** Whether the work runs apart from the caller's fiber. A time limit, a second attempt beside it or a promise needs that. */
   readonly forks: boolean
   /** Set if the call could be repeated, and is made inside an SQL transaction. */
   readonly transaction: InTransaction | undefined
@@ -133,7 +133,8 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
     this.transaction = (this.inSeries || mayOverlap) && body.isEffect ? InTransaction.of(caller) : undefined
     // A second attempt could start before anyone knows whether the first runs a statement.
     this.inParallel = mayOverlap && this.transaction === undefined
-    this.forks = !body.isEffect || this.inParallel || this.timeout !== Infinity || deadline !== Infinity
+    const isTimed = this.timeout !== Infinity || deadline !== Infinity
+    this.forks = isTimed || !body.isEffect || this.inParallel || body.needsOwnFiber === true
     this.scope = (this.forks || this.inSeries) && body.isEffect ? caller.getRef(OptionalScope) : undefined
 
     host.reporter.inFlight++

@@ -17,6 +17,8 @@ import type { Host } from "./Target.ts"
 export interface Body {
   /** Whether the work runs on a fiber, where it has a context and a scope. */
   readonly isEffect: boolean
+  /** Set if the work may not run on its caller's fiber, even with no time limit. */
+  readonly needsOwnFiber?: boolean
   /** `prelude` releases what the call's earlier attempts still hold. */
   start<A, E>(attempt: Attempt<A, E>, work: never, prelude: Effect.Effect<void> | undefined): void
   /** How long the caller waits for the work to stop. */

@@ -15,7 +15,7 @@ import type { KeyedOptions } from "../../../ResilientClient.ts"
 import type { Exchange } from "../Exchange.ts"
 import { Reply, type Streamed, Whole } from "../Reply.ts"
 import { Sender } from "../Sender.ts"
-import { type Reader, responseFor } from "../stream/handOver.ts"
+import type { Reader } from "../stream/handOver.ts"
 import { Arguments } from "./arguments.ts"
 import { FetchTrip, type Platform } from "./FetchTrip.ts"
 import { readableOf, reasonOf, type Source, withBody } from "./response.ts"
@@ -108,8 +108,8 @@ const holding = (bytes: ArrayBuffer): Source => {
   return { take: Effect.suspend(() => (chunks.length > 0 ? Effect.succeed(chunks.pop()!) : Cause.done())) }
 }
 
-const reading = ({ body }: Reader, signal: AbortSignal | undefined): Source => {
-  const reader = responseFor(body).source
+const reading = (reader: Reader, signal: AbortSignal | undefined): Source => {
+  const { body } = reader
   if (signal !== undefined) stopOn(signal, body)
   return { take: body.backlog.take, stop: () => reader.body.cancel() }
 }

@@ -38,8 +38,8 @@ let dropped: FinalizationRegistry<Incoming> | undefined
 const cancel = (body: Incoming): void => body.cancel()
 
 /**
- * The response of a body that is read ahead, which takes the place of any earlier one. An attempt or a fiber keeps its result,
- * and the body keeps those, so a response that has been the result of one would never be seen to be dropped.
+ * The response of a body that is read ahead, which takes the place of any earlier one. An attempt keeps its result, and
+ * the body keeps its attempt, so a response that has been the result of one would never be seen to be dropped.
  */
 export const responseFor = (body: Incoming): Streamed<Reader> => {
   const reader = new Reader(body, body.backlog.take, () => Effect.sync(() => cancel(body)))

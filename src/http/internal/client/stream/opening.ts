@@ -5,7 +5,7 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Scope from "effect/Scope"
-import { type Beginning, type Enclosing, OpenEnded, type RunOptions, timeLeft } from "../../../../internal/kit.ts"
+import { type Beginning, type Enclosing, type RunOptions, timeLeft } from "../../../../internal/kit.ts"
 import type { Verdict } from "../../../../Options.ts"
 import type { Endpoint } from "../../../ResilientClient.ts"
 import { declaredLength, isStreamable } from "../body.ts"
@@ -15,6 +15,7 @@ import { Streamed, Whole } from "../Reply.ts"
 import type { Trip } from "../Trip.ts"
 import { errorForCaller, inCallersScope, readingAhead, responseFor } from "./handOver.ts"
 import { Incoming } from "./Incoming.ts"
+import { Outliving } from "./Outliving.ts"
 import { isServerSentEvents } from "./progress.ts"
 
 type Opened = Beginning<HttpClientResponse, Incoming>
@@ -31,7 +32,7 @@ const BRIEF_WAIT = 250
  */
 export const opening = (runner: Runner, exchange: Exchange, enclosing: Enclosing, isScoped: boolean): Answer => {
   const { call, request, timeLimit } = exchange
-  const body = new OpenEnded()
+  const body = new Outliving()
   const receive = (head: HttpClientResponse, trip: Trip): Incoming =>
     (exchange.incoming = new Incoming(head, exchange, trip, body.attempt!))
   const read: Accept<HttpClientResponse> = (head, trip) =>
@@ -60,6 +61,7 @@ export const opening = (runner: Runner, exchange: Exchange, enclosing: Enclosing
     onFailure: (cause) => Effect.failCause(Cause.map(cause, errorForCaller))
   })
   return Effect.onExitPrimitive(answer, (exit) => {
+    body.forgetCaller()
     if (exit._tag === "Success") return undefined
     const closing = body.close(exit)
     // An error may carry the response.
