@@ -12,10 +12,10 @@ import { stayAborted } from "./aborting.ts"
 
 /**
  * Milliseconds. An interrupted transaction has as long again as its timeout to end, within these bounds. The upper one
- * is what the drivers give a cancelled statement.
+ * is well short of the 5 s after which the drivers close a connection themselves, with no sweep and no warning.
  */
 const LEAST_PATIENCE = 1000
-const MOST_PATIENCE = 5000
+const MOST_PATIENCE = 4000
 
 /** One attempt at a transaction or a savepoint. It notes how far it got, and does not give a bad connection back. */
 export class Transaction {
