@@ -83,34 +83,61 @@ export const streamOf = (open: Open): Stream.Stream<unknown, unknown> =>
     })
   )
 
-/** One fiber runs the whole stream and waits at each element, so a stop frees the slot even if the consumer is stuck. */
-export async function* iterate(
+type Elements = AsyncGenerator<unknown, void, undefined>
+
+/** Where a stream waits for its consumer. It must not refer to the generator. */
+interface Pause {
+  goOn?: ((isWanted: Effect.Effect<boolean>) => void) | undefined
+}
+
+/** As with a stream of Effect's, a consumer who stops early has what it wanted. */
+const stop = ({ goOn }: Pause): void => goOn?.(Effect.succeed(false))
+
+/** A generator that is dropped half-read never runs its `finally`, and would keep its slot for ever. */
+let dropped: FinalizationRegistry<Pause> | undefined
+
+export const iterate = (
   stream: Stream.Stream<unknown, unknown>,
   context: Context.Context<never>,
   call: CallOptions
-): AsyncGenerator<unknown, void, undefined> {
+): Elements => {
+  const pause: Pause = {}
+  const elements = generate(stream, context, call, pause)
+  if (typeof FinalizationRegistry !== "undefined")
+    (dropped ??= new FinalizationRegistry(stop)).register(elements, pause)
+  return elements
+}
+
+/** One fiber runs the whole stream and waits at each element, so a stop frees the slot even if the consumer is stuck. */
+async function* generate(
+  stream: Stream.Stream<unknown, unknown>,
+  context: Context.Context<never>,
+  call: CallOptions,
+  pause: Pause
+): Elements {
   let offer: (element: IteratorResult<unknown>) => void
-  let goOn: ((isWanted: Effect.Effect<boolean>) => void) | undefined
   const nextOffer = (): Promise<IteratorResult<unknown>> => new Promise((resolve) => (offer = resolve))
   const offering = Stream.runForEachWhile(stream, (value) =>
     Effect.callback<boolean>((resume) => {
-      goOn = resume
+      pause.goOn = resume
       offer({ value })
     })
   )
   let offered = nextOffer()
   const ended = toPromise(offering, context, call)
-  const over = ended.catch(constVoid).then(() => offer({ done: true, value: undefined }))
+  const over = ended.catch(constVoid).then(() => {
+    pause.goOn = undefined
+    offer({ done: true, value: undefined })
+  })
   try {
     for (let next = await offered; !next.done; next = await offered) {
       offered = nextOffer()
       yield next.value
-      goOn!(Effect.succeed(true))
+      pause.goOn?.(Effect.succeed(true))
     }
     await ended
   } finally {
-    // As with a stream of Effect's, a consumer who stops early has what it wanted.
-    goOn?.(Effect.succeed(false))
+    stop(pause)
     await over
   }
 }
