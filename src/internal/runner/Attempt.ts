@@ -39,7 +39,7 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
   readonly number: number
   readonly mayWait: boolean
   /** The caller's, as the attempt began. */
-  readonly callersContext: Context.Context<never>
+  callersContext: Context.Context<never>
   startedAt = 0
   /** Meaningless until the result is decided. */
   judgement = CANCELLED

@@ -65,10 +65,9 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
   readonly options: AnyOptions | undefined
   caller: Fiber.Fiber<unknown, unknown>
   /** The caller's, as the call began. */
-  readonly context: Context.Context<never>
-  readonly span: Tracer.AnySpan | undefined
+  context: Context.Context<never>
   readonly enclosing: Enclosing
-  readonly scope: Scope.Scope | undefined
+  scope: Scope.Scope | undefined
   readonly gate: Gate | undefined
   readonly cost: number
   readonly timeout: number
@@ -93,6 +92,8 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
   parallel: Parallel<A, E> | undefined = undefined
   resume: Resume<A, E> | undefined = undefined
   private readonly work: unknown
+  private heldSpan: Tracer.AnySpan | undefined
+  private weakSpan: WeakRef<Tracer.AnySpan> | undefined = undefined
   private hasEnded = false
   /** One for the caller, and one for each attempt that has started and not finished. */
   private holds = 1
@@ -117,7 +118,7 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
     this.options = options
     this.caller = caller
     this.context = caller.context
-    this.span = caller.cache.span
+    this.heldSpan = caller.cache.span
     this.enclosing = enclosingOf(caller)
     this.cost = options?.cost === undefined ? 0 : checkedCost(name, config, options.cost)
     this.timeout =
@@ -226,6 +227,17 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
 
   report(decision: Decision): void {
     this.host.reporter.report(decision, this.span)
+  }
+
+  /** For a call that outlives its caller. The span still hears of it for as long as anybody else has that. */
+  holdSpanWeakly(): void {
+    if (this.heldSpan === undefined || typeof WeakRef === "undefined") return
+    this.weakSpan = new WeakRef(this.heldSpan)
+    this.heldSpan = undefined
+  }
+
+  get span(): Tracer.AnySpan | undefined {
+    return this.heldSpan ?? this.weakSpan?.deref()
   }
 
   /** Attempts that have started and not finished, while the caller is there. */

@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Layer, Option, Schedule, Schema, Stream } from "effect"
-import { HttpClient, HttpClientResponse, UrlParams } from "effect/http"
+import { FetchHttpClient, HttpClient, HttpClientError, HttpClientResponse, UrlParams } from "effect/http"
 import { Rpc, RpcClient, RpcGroup, RpcSerialization } from "effect/rpc"
 import { TestClock } from "effect/testing"
 import { setFlagsFromString } from "node:v8"
@@ -118,6 +118,52 @@ it.live("closes the connection of a stalled response inside an error that was dr
     yield* eventually(() => (collect(), requests[1]!.socket.destroyed))
     expect(requests[0]!.socket.destroyed).toBe(false)
     expect(yield* Stream.runHead(Stream.decodeText(response!.stream))).toEqual(Option.some("part"))
+  })
+)
+
+it.live.each(["NodeTransport", "fetch"])("closes a dropped response that ended a span or a scope, over %s", (route) =>
+  Effect.gen(function* () {
+    setFlagsFromString("--expose-gc")
+    const collect = runInNewContext("gc")
+    const inner = yield* route === "fetch" ? Effect.provide(HttpClient.HttpClient, FetchHttpClient.layer) : transport()
+    const client = yield* plain(yield* Api, inner)
+    for (const around of [Effect.withSpan("get"), Effect.scoped] as Array<typeof Effect.interruptible>) {
+      const { requests, url } = yield* upstream(reply(503), stall)
+      yield* Effect.asVoid(around(client.get(url)))
+      yield* eventually(() => (collect(), requests[1]!.socket.destroyed))
+      yield* idle(yield* Api)
+    }
+  }).pipe(Effect.provide(Api.layer))
+)
+
+it.effect("tells the caller's span of a body that times out after the call has returned", () =>
+  Effect.gen(function* () {
+    const body = new ReadableStream({ start: (controller) => controller.enqueue(new Uint8Array(1)) })
+    const stalling = HttpClient.make((request) =>
+      Effect.succeed(HttpClientResponse.fromWeb(request, new Response(body)))
+    )
+    const policy = yield* Policy.make("timed", { timeout: 1000 })
+    const response = yield* (yield* plain(policy, stalling)).get(url)
+    yield* TestClock.adjust(1000)
+    expect(findUnavailable(yield* Effect.flip(response.text))).toBeDefined()
+    expect((yield* Effect.currentSpan).attributes.get("resilience.timeout.phase")).toBe("read")
+  }).pipe(Effect.withSpan("caller"))
+)
+
+it.live("keeps what `classify` said of a stalled response or its error, and the error's cause", () =>
+  Effect.gen(function* () {
+    const { url } = yield* upstream((response) => response.writeHead(503).write("part"))
+    const policy = yield* Policy.make("untimed", { classify: () => "ignore" })
+    const get = (inner: HttpClient.HttpClient) =>
+      Effect.flatMap(plain(policy, inner), (client) => Fallback.whenDown(client.get(url), "cache", () => Effect.void))
+    const refuse = (response: HttpClientResponse.HttpClientResponse) => {
+      const reason = new HttpClientError.StatusCodeError({ request: response.request, response, cause: "why" })
+      return new HttpClientError.HttpClientError({ reason })
+    }
+    const inner = yield* transport()
+    expect.soft(yield* get(inner)).toMatchObject({ status: 503 })
+    const error = yield* Effect.flip(get(HttpClient.filterOrFail(inner, () => false, refuse)))
+    expect([error.cause, error.reason.cause]).toEqual(["why", "why"])
   })
 )
 

@@ -1,4 +1,5 @@
 import * as Cause from "effect/Cause"
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
@@ -14,6 +15,7 @@ import { Bill } from "../cost.ts"
 import type { Exchange } from "../Exchange.ts"
 import type { Trip } from "../Trip.ts"
 import { Backlog, type End } from "./Backlog.ts"
+import { withoutResults } from "./Outliving.ts"
 import { isSeries, isServerSentEvents, type Progress, progressOf } from "./progress.ts"
 
 /** A body of which this much has come counts as started, so that what is held back is bounded. */
@@ -38,6 +40,7 @@ export class Incoming extends Alarm {
   readonly backlog = new Backlog(() => this.readOn())
   readonly filling: Fiber.Fiber<void, unknown>
   readonly trip: Trip
+  private readonly context: Context.Context<never>
   private readonly progress: Progress
   private readonly bill: Bill | undefined
   private received = 0
@@ -55,6 +58,7 @@ export class Incoming extends Alarm {
     this.exchange = exchange
     this.trip = trip
     this.attempt = attempt
+    this.context = withoutResults(attempt.callersContext)
     this.progress = progressOf(head.headers["content-type"])
     this.bill = actualCost && new Bill(maxBodySize, (text) => actualCost(head, text))
     const fill = Stream.runForEachArray(streamOf(head), (chunks) => this.keep(chunks))
@@ -189,6 +193,6 @@ export class Incoming extends Alarm {
   }
 
   private run<A, E>(effect: Effect.Effect<A, E>): Fiber.Fiber<A, E> {
-    return Effect.runForkWith(this.attempt.callersContext)(effect)
+    return Effect.runForkWith(this.context)(effect)
   }
 }

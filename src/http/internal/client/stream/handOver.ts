@@ -56,11 +56,16 @@ export const responseFor = (body: Incoming): Streamed<Reader> => {
 /** The attempt keeps its error too, so one whose response is still coming is made afresh for the same reason. */
 export const errorForCaller = (error: unknown): unknown => {
   if (!isHttpClientError(error) || error.reason._tag !== "StatusCodeError") return error
-  const { description, request, response } = error.reason
+  const { cause, description, request, response } = error.reason
   if (!(response instanceof Streamed)) return error
   const { body } = response.source as Reader
   // Effect knows what to redact from the URL only by the response that its own client made.
-  const reason = new StatusCodeError({ request, response: body.head, description })
+  const reason = new StatusCodeError({
+    request,
+    response: body.head,
+    description,
+    ...(cause !== undefined && { cause })
+  })
   return new HttpClientError({ reason: Object.assign(reason, { response: responseFor(body) }) })
 }
 

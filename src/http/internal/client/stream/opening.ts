@@ -56,12 +56,12 @@ export const opening = (runner: Runner, exchange: Exchange, enclosing: Enclosing
   const answer = Effect.matchCauseEffect(runner.protect(attempt, { ...(call as RunOptions), body, hedge: false }), {
     onSuccess: ({ head, rest }): Answer => {
       if (rest !== undefined) return isScoped ? inCallersScope(rest) : Effect.succeed(readingAhead(rest))
-      return Effect.succeed(head instanceof Streamed ? responseFor(head.source.body) : head)
+      return Effect.succeed(head instanceof Streamed ? body.passingFor(head, responseFor(head.source.body)) : head)
     },
-    onFailure: (cause) => Effect.failCause(Cause.map(cause, errorForCaller))
+    onFailure: (cause) => Effect.failCause(Cause.map(cause, (error) => body.passingFor(error, errorForCaller(error))))
   })
   return Effect.onExitPrimitive(answer, (exit) => {
-    body.forgetCaller()
+    if (exchange.incoming !== undefined) body.forgetCaller()
     if (exit._tag === "Success") return undefined
     const closing = body.close(exit)
     // An error may carry the response.
