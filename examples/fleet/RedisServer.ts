@@ -1,5 +1,6 @@
 // A throwaway redis-server on a free loopback port. The tests and the benchmark use it too.
 import { type ChildProcess, spawn, spawnSync } from "node:child_process"
+import { createSocket } from "node:dgram"
 import { once } from "node:events"
 import { createServer } from "node:net"
 import { tmpdir } from "node:os"
@@ -7,15 +8,17 @@ import { tmpdir } from "node:os"
 export const hasRedisServer = (): boolean => spawnSync("redis-server", ["--version"]).status === 0
 
 // A port must stay free while its server is down. So these lie below the ones that the system hands out for
-// port 0, in a block for each process, and none is used twice.
+// port 0, and none is used twice. A process holds the UDP port of the same number, so that no other chooses it.
 let nextPort = 12_000 + (process.pid % 400) * 50
 
 export const freePort = async (): Promise<number> => {
   const port = nextPort++
-  const probe = createServer().listen(port, "127.0.0.1")
+  const [claim, probe] = [createSocket("udp4").unref(), createServer()]
   try {
-    await once(probe, "listening")
+    await once(claim.bind(port, "127.0.0.1"), "listening")
+    await once(probe.listen(port, "127.0.0.1"), "listening")
   } catch (error) {
+    claim.close()
     if ((error as NodeJS.ErrnoException).code === "EADDRINUSE") return freePort()
     throw error
   }
