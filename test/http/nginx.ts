@@ -2,10 +2,11 @@ import { Effect } from "effect"
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs"
-import { type AddressInfo, createServer, type Server } from "node:net"
+import type { AddressInfo, Server } from "node:net"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { vi } from "vitest"
+import { freePort } from "../../examples/fleet/RedisServer.ts"
 import { get } from "./serving.ts"
 
 const NGINX = "/usr/sbin/nginx"
@@ -24,9 +25,7 @@ const KEEP_ALIVE = `location / { proxy_pass http://app; proxy_http_version 1.1; 
 /** Runs until the scope closes, and gives its URL. `locations` can pass requests to `http://app`. */
 export const nginxBefore = (upstream: number, locations = KEEP_ALIVE) =>
   Effect.gen(function* () {
-    const spare = createServer()
-    const port = yield* listen(spare)
-    yield* Effect.promise(() => once(spare.close(), "close"))
+    const port = yield* Effect.promise(freePort)
     const folder = mkdtempSync(join(tmpdir(), "nginx-"))
     const paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map((name) => `${name}_temp_path ${name};`)
     writeFileSync(

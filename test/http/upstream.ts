@@ -7,6 +7,7 @@ import * as http from "node:http"
 import * as https from "node:https"
 import type { AddressInfo, Server, Socket } from "node:net"
 import { buffer } from "node:stream/consumers"
+import { freePort } from "../../examples/fleet/RedisServer.ts"
 import * as NodeTransport from "../../src/node/NodeTransport.ts"
 
 export const pem = readFileSync(new URL("../fixtures/loopback.pem", import.meta.url))
@@ -118,5 +119,5 @@ export const eventually = (condition: () => boolean) =>
     while (!condition() && !signal.aborted) await new Promise((resolve) => setTimeout(resolve, 2))
   })
 
-/** The URL of a loopback port that was ours a moment ago, and that now refuses connections. */
-export const closedPort = Effect.scoped(Effect.map(upstream(), ({ url }) => url))
+/** The URL of a loopback port that refuses connections, and that no other test's server can be given. */
+export const closedPort = Effect.map(Effect.promise(freePort), (port) => `http://127.0.0.1:${port}`)

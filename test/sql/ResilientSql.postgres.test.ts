@@ -4,6 +4,7 @@ import { Context, Effect, Fiber, Latch, Layer, Schedule, Stream } from "effect"
 import { SqlClient } from "effect/sql"
 import { TestClock } from "effect/testing"
 import { hasPostgres, PostgresServer } from "../../examples/database/PostgresServer.ts"
+import { freePort } from "../../examples/fleet/RedisServer.ts"
 import { Balancer, Policy } from "../../src/index.ts"
 import { ResilientSql } from "../../src/sql/index.ts"
 import { advance, idempotent, start, status } from "../support.ts"
@@ -221,8 +222,8 @@ describe.skipIf(!hasPostgres)("on PostgreSQL", () => {
   it.live("under a balancer, a transaction that cannot begin moves to another server, and runs once", () =>
     Effect.gen(function* () {
       const { orders } = yield* setUp
-      const gone = yield* Effect.scoped(proxyTo(server.config.port))
-      const endpoints = Effect.forEach([gone.port, server.config.port], (port, index) =>
+      const gone = yield* Effect.promise(freePort)
+      const endpoints = Effect.forEach([gone, server.config.port], (port, index) =>
         Effect.map(connect({ port }), ({ sql }) => ({ name: `db${index}`, endpoint: sql, tier: index + 1 }))
       )
       class Servers extends Balancer.Service<Servers>()(

@@ -1,12 +1,9 @@
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { HttpClient, HttpClientRequest } from "effect/http"
-import { once } from "node:events"
-import * as http from "node:http"
-import type { AddressInfo } from "node:net"
 import { ResilientClient } from "../../../src/http/index.ts"
 import { Balancer } from "../../../src/index.ts"
-import { reply, transport, upstream } from "../upstream.ts"
+import { closedPort, reply, transport, upstream } from "../upstream.ts"
 
 const over = (...endpoints: Array<string>) => Balancer.make("search", { retry: {} }, { endpoints })
 
@@ -26,10 +23,7 @@ it.live.each([false, true])("loses no read to a failing replica (streaming: %s)"
 
 it.live("moves a write on only if it never left", () =>
   Effect.gen(function* () {
-    const gone = http.createServer()
-    yield* Effect.promise(() => once(gone.listen(0, "127.0.0.1"), "listening"))
-    const refusing = `http://127.0.0.1:${(gone.address() as AddressInfo).port}`
-    gone.close()
+    const refusing = yield* closedPort
     const [failing, last] = yield* Effect.all([upstream(reply(500)), upstream(reply(200))])
     const endpoints = [refusing, failing.url, last.url].map((endpoint, index) => ({ endpoint, tier: index + 1 }))
     const balancer = yield* Balancer.make("orders", { retry: {} }, { endpoints })

@@ -2,6 +2,7 @@
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
 import { Effect, Exit, Scope } from "effect"
 import type { Browser, BrowserContextOptions, Page } from "playwright-core"
+import { freePort } from "../../../examples/fleet/RedisServer.ts"
 import { LivePage } from "../../../src/http/index.ts"
 import { Balancer, Health, KeyedPolicy, Policy, Tenant } from "../../../src/index.ts"
 import { watchingDoor } from "../../../src/internal/health/shedding.ts"
@@ -205,13 +206,14 @@ describe.skipIf(lacksChromium)("the live page", { timeout: 120_000 }, () => {
 
   it.effect("shows nothing as healthy once the service stops, and after a restart says that its order is gone", () =>
     Effect.gen(function* () {
-      const launch = Effect.fnUntraced(function* (port: number) {
+      const port = yield* Effect.promise(freePort)
+      const launch = Effect.gen(function* () {
         const scope = yield* Scope.fork(yield* Effect.scope)
         const policies = yield* Scope.provide(Effect.all([Policy.make("db", breaker), Policy.make("cache", {})]), scope)
         const url = yield* Scope.provide(serve(LivePage.layer({ policies, token }), false, port), scope)
         return { db: policies[0], url, stop: Scope.close(scope, Exit.void) }
       })
-      const { db, stop, url } = yield* launch(0)
+      const { db, stop, url } = yield* launch
       const page = yield* visit(`${url}/resilience#token=${token}`)
       yield* sees(page, "#summary", "All is well")
       yield* db.circuit.force(hour)
@@ -221,7 +223,7 @@ describe.skipIf(lacksChromium)("the live page", { timeout: 120_000 }, () => {
       expect(yield* textsOf(page, ".badge, .green, #summary *")).toEqual(["Unknown", "Unknown"])
       expect(yield* Effect.promise(() => page.title())).toBe("(?) Resilience")
       yield* advance(60_000)
-      yield* launch(Number(new URL(url).port))
+      yield* launch
       yield* sees(page, "#notes", /The service restarted at .* The order on db is gone/)
       yield* sees(page, "#summary", "All is well")
     })
@@ -311,9 +313,10 @@ describe.skipIf(lacksChromium)("the live page", { timeout: 120_000 }, () => {
     Effect.gen(function* () {
       const db = yield* Policy.make("db", breaker)
       const service = yield* Scope.fork(yield* Effect.scope)
-      const { port } = new URL(yield* Scope.provide(serve(LivePage.layer({ policies: [db], token })), service))
+      const port = yield* Effect.promise(freePort)
+      yield* Scope.provide(serve(LivePage.layer({ policies: [db], token }), false, port), service)
       const location = "location /shop/ { proxy_pass http://app/; proxy_set_header Host $http_host; }"
-      const page = yield* visit(`${yield* nginxBefore(Number(port), location)}/shop/resilience#token=${token}`)
+      const page = yield* visit(`${yield* nginxBefore(port, location)}/shop/resilience#token=${token}`)
       yield* press(page, "Force db")
       yield* confirm(page, "Force")
       yield* sees(page, row("db"), "Forced open")
