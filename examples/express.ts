@@ -15,7 +15,7 @@ const resilience = await Resilience.make({
     retry: {},
     // It opens after three failed attempts, to keep the example short. `{}` suits most services.
     circuitBreaker: { window: { calls: 3 }, failurePercent: 100, openFor: "30 seconds" },
-    timeout: "100 millis"
+    timeout: "1 second"
   }
 })
 const { users } = resilience.policies
