@@ -133,10 +133,17 @@ it("a guard, its quota and the promises inside it answer every request, and can 
   const token = "a-token-for-these-tests"
   const operations = await listen(NodeIngress.operations(resilience, { token, record: true }))
   const answer = gate<string>()
+  // Both calls begin in one step. Otherwise the first could time out, and free its slot, before the second came.
+  const together = gate()
+  let arrived = 0
   const { send } = await listen(
     NodeIngress.guard(
       resilience,
-      async (_, response) => response.end(await stock.run(async (signal) => `${await answer} ${signal.aborted}`)),
+      async (_, response) => {
+        if (++arrived === 2) together.open()
+        await together
+        response.end(await stock.run(async (signal) => `${await answer} ${signal.aborted}`))
+      },
       { policy: "front", quota: "quotas", tenant: () => "acme", shed: false, drain: 0 }
     )
   )
