@@ -21,9 +21,10 @@ it.live("a stall of our own makes no call slow, whether it has ended or is still
 
 it.live("a timeout that a stall used up is the caller's error, but not the dependency's fault", () =>
   Effect.gen(function* () {
-    const policy = yield* Policy.make("p", { circuitBreaker: { window }, timeout: 300 })
+    // A busy machine's own pauses are stalls too, and must not take half of the second call's time.
+    const policy = yield* Policy.make("p", { circuitBreaker: { window }, timeout: 2000 })
     const call = yield* start(outcome(policy.protect(Effect.never)))
-    yield* stall(600)
+    yield* stall(2500)
     expect(yield* Fiber.join(call)).toBe("Timeout")
     expect((yield* policy.snapshot).circuitBreaker.calls).toBe(0)
     yield* outcome(policy.protect(Effect.never))
