@@ -22,6 +22,8 @@ const policies = {
 } as const
 
 const idempotent = { idempotent: true }
+/** For a deadline that a test waits out. The handler must have begun by then, even on a machine that pauses. */
+const DEADLINE = 1500
 const soon = (check: () => void) => vi.waitFor(check, { timeout: 20_000, interval: 2 })
 const hang = (signal: AbortSignal) => new Promise<never>((_, reject) => (signal.onabort = () => reject(signal.reason)))
 const tagOf = (call: Promise<unknown>) => call.then(String, (error) => error._tag ?? error.name)
@@ -75,7 +77,9 @@ describe.each(Object.entries(frameworks))("%s", (_, framework) => {
     })
     const agent = new Agent({ keepAlive: true, maxSockets: 1 })
     onTestFinished(() => agent.destroy())
-    expect((await send({ agent, method: "POST", headers: { "grpc-timeout": "400m" } }, "body")).status).toBe(504)
+    expect((await send({ agent, method: "POST", headers: { "grpc-timeout": `${DEADLINE}m` } }, "body")).status).toBe(
+      504
+    )
     expect(await seen).toEqual(["Timeout", "Timeout", "ran"])
     expect([(await send({ agent })).body, running(), log]).toEqual(["next", 0, []])
   })
@@ -124,10 +128,10 @@ describe.each(Object.entries(frameworks))("%s", (_, framework) => {
   it("ends the slot and the deadline when a streamed response starts", async () => {
     const body = new PassThrough()
     const { front, open, running } = await serve(async () => (body.write("a"), body))
-    await front.reconfigure({ deadline: 400 })
+    await front.reconfigure({ deadline: DEADLINE })
     const [response] = (await once(open().end(), "response")) as [IncomingMessage]
     expect(running()).toBe(0)
-    setTimeout(() => body.end("b"), 450)
+    setTimeout(() => body.end("b"), DEADLINE + 50)
     expect([response.statusCode, await text(response)]).toEqual([200, "ab"])
   })
 
@@ -222,9 +226,9 @@ describe("a bare listener", () => {
     const { send, stock } = await serve(async (_, response) => {
       response.end()
       await sleep(1)
-      result.open(await tagOf(stock.run(() => sleep(450, "ran"), idempotent)))
+      result.open(await tagOf(stock.run(() => sleep(DEADLINE + 50, "ran"), idempotent)))
     })
-    await send({ headers: { "grpc-timeout": "400m" } })
+    await send({ headers: { "grpc-timeout": `${DEADLINE}m` } })
     expect(await result).toBe("ran")
   })
 
@@ -247,7 +251,7 @@ describe("a bare listener", () => {
     const { send } = await serve((_, response) => {
       response.setHeader("access-control-allow-origin", "*").setHeader("content-encoding", "gzip")
     })
-    const { headers, status } = await send({ headers: { "grpc-timeout": "300m" } })
+    const { headers, status } = await send({ headers: { "grpc-timeout": `${DEADLINE}m` } })
     expect([status, headers["access-control-allow-origin"], headers["content-encoding"]]).toEqual([504, "*", undefined])
   })
 
@@ -318,6 +322,16 @@ describe("a bare listener", () => {
   })
 
   it("starts the most important request first, though handlers compute only after an `await`", async () => {
+    // After 200 ms the door stops waiting for more connections. So here no pause counts for more than a handler does.
+    const real = performance.now.bind(performance)
+    let last = real()
+    let now = last
+    const clock = vi.spyOn(performance, "now").mockImplementation(() => {
+      const before = last
+      last = real()
+      return (now += Math.min(last - before, 10))
+    })
+    onTestFinished(() => clock.mockRestore())
     const started: Array<unknown> = []
     const { send } = await serve(
       async ({ headers }, response) => {
