@@ -42,7 +42,12 @@ describeRedis("two instances", { concurrent: false }, () => {
     }
     const [one, other] = [await serve(), await serve()]
     await eventually(async () => expect((await one.send()).status).toBe(429))
-    await eventually(async () => expect((await other.send()).headers.ratelimit).toMatch(/;r=0;/))
-    expect((await other.send()).status).toBe(429)
+    // A request for which the store is slow goes through uncounted, with no such header.
+    const firstCounted = await eventually(async () => {
+      const answer = await other.send()
+      expect(answer.headers.ratelimit).toBeDefined()
+      return answer
+    })
+    expect([firstCounted.status, firstCounted.headers.ratelimit]).toEqual([429, expect.stringMatching(/;r=0;/)])
   })
 })
