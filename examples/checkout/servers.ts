@@ -33,12 +33,20 @@ export const startDependencies = Effect.fnUntraced(function* (
   const isWell = Record.map(latency, () => Latch.makeUnsafe(true))
   const charges: Array<number> = []
 
-  // Seeded, so that each run of the demo meets the same luck.
-  const dice = yield* Random.withSeed(Random.Random, "inventory")
+  // Seeded by the order and its attempt, so that each run of the demo meets the same luck, whichever request comes first.
+  const failures = new Map<number, number>()
   const stock = Effect.gen(function* () {
+    const order = yield* orderNumber
     yield* Effect.sleep(latency.inventory)
-    const fails = !isWell.inventory.isOpen() && dice.nextDoubleUnsafe() * 100 < inventoryErrorPercent
-    return fails ? yield* Effect.fail("sick") : HttpServerResponse.jsonUnsafe({ inStock: true })
+    if (isWell.inventory.isOpen()) failures.clear()
+    else {
+      const failed = failures.get(order) ?? 0
+      if ((yield* Random.withSeed(Random.next, `inventory ${order} ${failed}`)) * 100 < inventoryErrorPercent) {
+        failures.set(order, failed + 1)
+        return yield* Effect.fail("sick")
+      }
+    }
+    return HttpServerResponse.jsonUnsafe({ inStock: true })
   })
 
   const charge = Effect.fnUntraced(function* (replica: string) {
