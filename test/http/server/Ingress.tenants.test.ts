@@ -1,5 +1,5 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Context, Effect, Layer, Logger, Schema } from "effect"
+import { Context, Effect, Fiber, Layer, Logger, Schema } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
 import { HttpApi, HttpApiEndpoint, HttpApiGroup, OpenApi } from "effect/http-api"
 import { RateLimiter } from "effect/persistence"
@@ -154,6 +154,29 @@ describe("a shared quota", () => {
         status: 429,
         headers: { "retry-after": "30", ratelimit: '"default";r=0;t=30', "ratelimit-policy": '"default";q=2;w=60' }
       })
+    })
+  )
+
+  it.live("does not take a stall of this process for a failure of its store", () =>
+    Effect.gen(function* () {
+      const real = yield* limiterOf
+      const stall = Effect.sync(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400))
+      const lateAnswer = Effect.all([Effect.sleep(1), stall, Effect.sleep(5)])
+      const consume: typeof real.consume = (options) => Effect.andThen(lateAnswer, real.consume(options))
+      const url = yield* serveWith({ limiter: { ...real, consume }, limit: 1, per: "1 hour" })
+      expect(yield* statusesOf(url, "a", "a")).toEqual([200, 429])
+    })
+  )
+
+  it.effect("waits a quarter of a second for a store that hangs", () =>
+    Effect.gen(function* () {
+      let isAsked = false
+      const consume = () => Effect.suspend(() => ((isAsked = true), Effect.never))
+      const url = yield* serveWith({ limiter: { ...(yield* limiterOf), consume }, limit: 0, per: "1 hour" })
+      const request = yield* start(statusesOf(url, "a"))
+      yield* until(Effect.sync(() => isAsked))
+      yield* advance(250)
+      expect(yield* Fiber.join(request)).toEqual([200])
     })
   )
 

@@ -60,6 +60,14 @@ const keyedQuota = (policy: Any): Quota => {
 const STORE_TIMEOUT = 250
 const STORE_REST = 1000
 
+/** A stall of this process uses up only one step, so a tenant cannot switch the quota off with a heavy request. */
+const STEPS = 5
+const storeIsLate = /* @__PURE__ */ Effect.suspend(() =>
+  Effect.flatMap(Effect.replicateEffect(Effect.sleep(STORE_TIMEOUT / STEPS), STEPS), () =>
+    Effect.fail(new Cause.TimeoutError(`no answer in ${STORE_TIMEOUT} ms`))
+  )
+)
+
 /** While the store is down requests go through uncounted, since a quota must not take the service down with it. */
 const sharedQuota = Effect.fnUntraced(function* ({ limit: limitFor, limiter: given, name, per }: SharedQuotaConfig) {
   const limiter = Context.isKey(given) ? yield* given : given
@@ -85,7 +93,7 @@ const sharedQuota = Effect.fnUntraced(function* ({ limit: limitFor, limiter: giv
     const limit = typeof limitFor === "number" ? limitFor : limitFor(key)
     if (!Number.isInteger(limit) || limit < 0) return invalid("quota", `expected a whole limit, got ${limit}`)
     const consume = limiter.consume({ key: `${name}:${key}`, limit, window: per, algorithm: "token-bucket" })
-    return Effect.matchCauseEffect(Effect.timeout(consume, STORE_TIMEOUT), {
+    return Effect.matchCauseEffect(Effect.raceFirst(consume, storeIsLate), {
       onSuccess: ({ remaining, resetAfter }) => {
         tell(headersFor(limit, per, remaining, Duration.toMillis(resetAfter)))
         return Effect.andThen(storeAnswered(), work)
