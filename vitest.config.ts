@@ -29,6 +29,7 @@ export default defineConfig({
   test: {
     silent: "passed-only",
     testTimeout: 60_000,
+    hookTimeout: 60_000,
     // Vitest would leave one processor idle, which on two doubles the time.
     maxWorkers: "100%",
     projects: [
