@@ -6,6 +6,7 @@ import { Health } from "../../src/index.ts"
 import { EventLoop } from "../../src/node/index.ts"
 import { ok } from "../http/serving.ts"
 import { advance, logsOf, outcome, start } from "../support.ts"
+import { block } from "../process.ts"
 
 describe("on a scripted loop", () => {
   let now = 0
@@ -60,8 +61,8 @@ describe("on a scripted loop", () => {
 
 it.live("makes a really blocked process unready, and ready again by itself", () =>
   Effect.gen(function* () {
-    for (let block = 0; block < 2; block++) {
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 600)
+    for (let round = 0; round < 2; round++) {
+      block(600)
       yield* Effect.sleep(6)
     }
     expect((yield* Health.report).findings).toMatchObject([{ status: "unready", name: "eventLoop" }])
@@ -75,7 +76,7 @@ it.live("makes a really blocked process unready, and ready again by itself", () 
 
 it.effect("tells health and the log of the requests that it sheds", () =>
   Effect.gen(function* () {
-    const blocking = Effect.sync(() => (Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10), ok))
+    const blocking = Effect.sync(() => (block(10), ok))
     const app = yield* HttpRouter.toHttpEffect(Layer.provide(HttpRouter.add("GET", "/", blocking), Ingress.layer()))
     const request = HttpServerRequest.fromWeb(new Request("http://localhost/"))
     const answer = Effect.provideService(app, HttpServerRequest.HttpServerRequest, request)

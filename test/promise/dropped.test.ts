@@ -1,12 +1,9 @@
 import { setImmediate as turn } from "node:timers/promises"
-import { setFlagsFromString } from "node:v8"
-import { runInNewContext } from "node:vm"
 import { expect, it, onTestFinished } from "vitest"
 import { Resilience } from "../../src/promise/index.ts"
+import { collectGarbage } from "../process.ts"
 
 it("frees the slot of a stream that was dropped half-read, and of none that is still held", async ({ signal }) => {
-  setFlagsFromString("--expose-gc")
-  const collect = runInNewContext("gc")
   const resilience = await Resilience.make({ feed: { bulkhead: { maxConcurrent: 3 } } })
   onTestFinished(resilience.close)
   const { feed } = resilience.policies
@@ -27,7 +24,7 @@ it("frees the slot of a stream that was dropped half-read, and of none that is s
   await held.next()
   const awaited = open("awaited").next()
   await open("dropped").next()
-  while (feed.snapshot().bulkhead.running === 3 && !signal.aborted) await turn(collect())
+  while (feed.snapshot().bulkhead.running === 3 && !signal.aborted) await turn(collectGarbage())
 
   expect(closed).toEqual(["dropped"])
   expect(feed.snapshot().totals.calls).toMatchObject({ success: 1, failure: 0 })

@@ -10,6 +10,7 @@ import { ResilientRpc } from "../../src/rpc/index.ts"
 import { serve } from "../http/serving.ts"
 import { outcome, scripted, start } from "../support.ts"
 import { Api, connect, NotFound, served } from "./support.ts"
+import { block } from "../process.ts"
 
 const retry = { backoff: { base: 1 } }
 const millisLeft = Effect.map(Deadline.remaining, (left) => (Duration.isFinite(left) ? Duration.toMillis(left) : null))
@@ -95,7 +96,7 @@ describe.each(["http", "websocket"] as const)("over %s", (protocol) => {
   it.live("a server that is short of CPU refuses requests before they run, and never a critical one", () =>
     Effect.gen(function* () {
       let [sent, ran, answered, refused] = [0, 0, 0, 0]
-      const Write = () => Effect.sync(() => (ran++, Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10)))
+      const Write = () => Effect.sync(() => (ran++, block(10)))
       const guard = Layer.provide(ResilientRpc.layer({ readPriority: true }), EventLoop.layer())
       const client = yield* served(protocol, { Write }, guard)
       const write = (priority: string) =>

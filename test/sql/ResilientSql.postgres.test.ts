@@ -1,6 +1,6 @@
 import { PgClient } from "@effect/sql-pg"
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
-import { Context, Effect, Fiber, Latch, Layer, Schedule, Stream } from "effect"
+import { Context, Effect, Fiber, Latch, Layer, Stream } from "effect"
 import { SqlClient } from "effect/sql"
 import { TestClock } from "effect/testing"
 import { hasPostgres, PostgresServer } from "../../examples/database/PostgresServer.ts"
@@ -8,7 +8,7 @@ import { freePort } from "../../examples/fleet/RedisServer.ts"
 import { Balancer, Policy } from "../../src/index.ts"
 import { ResilientSql } from "../../src/sql/index.ts"
 import { advance, idempotent, start, status } from "../support.ts"
-import { proxyTo, range, told } from "./support.ts"
+import { proxyTo, range, told, until } from "./support.ts"
 
 if (!hasPostgres && process.env.CI) throw new Error("PostgreSQL is not installed, and CI may not skip its tests")
 
@@ -18,9 +18,6 @@ let schemas = 0
 const again = { retryConflicts: true }
 const serializable = Effect.provideService(SqlClient.BeginTransaction, "BEGIN ISOLATION LEVEL SERIALIZABLE")
 const quickRetry = { backoff: { base: 1 } }
-
-const until = <E, R>(condition: Effect.Effect<boolean, E, R>) =>
-  Effect.repeat(condition, { until: (met) => met, schedule: Schedule.spaced(10) })
 
 /** A pool, and a way to run transactions on it. */
 const connect = Effect.fnUntraced(function* (config: PgClient.PgPoolConfig = {}) {

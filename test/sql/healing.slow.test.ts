@@ -1,14 +1,14 @@
 import { MysqlClient } from "@effect/sql-mysql2"
 import { PgClient } from "@effect/sql-pg"
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
-import { Context, Effect, Fiber, Latch, Layer, Schedule } from "effect"
+import { Context, Effect, Fiber, Latch, Layer } from "effect"
 import { SqlClient } from "effect/sql"
 import { hasPostgres, PostgresServer } from "../../examples/database/PostgresServer.ts"
 import { Policy } from "../../src/index.ts"
 import { ResilientSql } from "../../src/sql/index.ts"
 import { logsOf, outcome, start } from "../support.ts"
 import { hasMariaDb, MariaDbServer } from "./MariaDbServer.ts"
-import { proxyTo, range, told } from "./support.ts"
+import { proxyTo, range, told, until } from "./support.ts"
 
 if (!(hasPostgres && hasMariaDb) && process.env.CI) throw new Error("CI may not skip the tests of real databases")
 
@@ -82,9 +82,6 @@ const setUp = Effect.fnUntraced(function* (
   const name = `orders${tables}`
   return { admin, ids, insert, name, onEveryConnection, policy, proxy, sql, table, transaction }
 })
-
-const until = <E>(condition: Effect.Effect<boolean, E>) =>
-  Effect.repeat(condition, { until: (met) => met, schedule: Schedule.spaced(10) })
 
 for (const database of [POSTGRES, MARIADB]) {
   describe.skipIf(!database.isInstalled)(`on ${database.name}`, () => {

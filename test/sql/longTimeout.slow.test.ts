@@ -1,15 +1,12 @@
 import { PgClient } from "@effect/sql-pg"
 import { expect, it } from "@effect/vitest"
-import { Effect, Fiber, Schedule } from "effect"
+import { Effect, Fiber } from "effect"
 import { SqlClient } from "effect/sql"
 import { hasPostgres, PostgresServer } from "../../examples/database/PostgresServer.ts"
 import { Policy } from "../../src/index.ts"
 import { ResilientSql } from "../../src/sql/index.ts"
 import { logsOf, start } from "../support.ts"
-import { proxyTo } from "./support.ts"
-
-const until = (condition: Effect.Effect<boolean>) =>
-  Effect.repeat(condition, { until: (met) => met, schedule: Schedule.spaced(10) })
+import { proxyTo, until } from "./support.ts"
 
 it.live.skipIf(!hasPostgres)(
   "a transaction with a long timeout heals a silent pool before the driver gives up",

@@ -1,4 +1,4 @@
-import { Effect, Exit } from "effect"
+import { Effect, Exit, Schedule } from "effect"
 import { isSqlError } from "effect/sql/SqlError"
 import { once } from "node:events"
 import { type AddressInfo, connect, createServer, type Socket } from "node:net"
@@ -7,6 +7,9 @@ import { label } from "../support.ts"
 /** An SQL error's reason, any other error's tag, or the value. */
 export const told = <A, E, R>(effect: Effect.Effect<A, E, R>) =>
   Effect.catch(effect, (error) => Effect.succeed(isSqlError(error) ? error.reason._tag : label(Exit.fail(error))))
+
+export const until = <E, R>(condition: Effect.Effect<boolean, E, R>) =>
+  Effect.repeat(condition, { until: (met) => met, schedule: Schedule.spaced(10) })
 
 export const range = (count: number) => Array.from({ length: count }, (_, index) => index)
 

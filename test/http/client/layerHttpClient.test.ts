@@ -3,12 +3,11 @@ import { Effect, Layer, Option, Schedule, Schema, Stream } from "effect"
 import { FetchHttpClient, HttpClient, HttpClientError, HttpClientResponse, UrlParams } from "effect/http"
 import { Rpc, RpcClient, RpcGroup, RpcSerialization } from "effect/rpc"
 import { TestClock } from "effect/testing"
-import { setFlagsFromString } from "node:v8"
-import { runInNewContext } from "node:vm"
 import { ResilientClient } from "../../../src/http/index.ts"
 import { Fallback, findRefusal, findUnavailable, isRefusal, Policy } from "../../../src/index.ts"
 import { TestPolicy } from "../../../src/testing/index.ts"
 import { chunked, eventually, hang, reply, stall, transport, upstream } from "../upstream.ts"
+import { collectGarbage } from "../../process.ts"
 
 class Api extends Policy.Service<Api>()("api", {
   retry: { backoff: Schedule.spaced(0) },
@@ -74,19 +73,15 @@ it.effect("keeps the slot for a slow reader, frees it from one who stays away, a
 
 it.effect("frees the slot of a response that was dropped", () =>
   Effect.gen(function* () {
-    setFlagsFromString("--expose-gc")
-    const collect = runInNewContext("gc")
     const policy = yield* Api
     yield* Effect.asVoid((yield* plain(policy, endless)).get(url))
     expect((yield* policy.snapshot).inFlight).toBe(1)
-    yield* eventually(() => (collect(), Effect.runSync(policy.snapshot).inFlight === 0))
+    yield* eventually(() => (collectGarbage(), Effect.runSync(policy.snapshot).inFlight === 0))
   }).pipe(Effect.provide(Api.layer))
 )
 
 it.live.each([200, 503])("closes the connection of a stalled %d that was dropped, as `makeFetch` does", (status) =>
   Effect.gen(function* () {
-    setFlagsFromString("--expose-gc")
-    const collect = runInNewContext("gc")
     const { requests, url } = yield* upstream((response) => response.writeHead(status).write("part"))
     const policy = yield* Policy.make("untimed", {})
     const fetch = yield* ResilientClient.makeFetch(policy)
@@ -98,7 +93,7 @@ it.live.each([200, 503])("closes the connection of a stalled %d that was dropped
     yield* Effect.asVoid(Effect.timeout(client.get(url), "1 minute"))
     const kept = [yield* client.get(url), yield* Effect.promise(() => fetch(url))]
     const closed = () => requests.map(({ socket }) => socket.destroyed)
-    yield* eventually(() => (collect(), closed().slice(0, 4).every(Boolean)))
+    yield* eventually(() => (collectGarbage(), closed().slice(0, 4).every(Boolean)))
     expect(closed()).toEqual([true, true, true, true, false, false])
     expect(kept.map(({ status }) => status)).toEqual([status, status])
   })
@@ -106,8 +101,6 @@ it.live.each([200, 503])("closes the connection of a stalled %d that was dropped
 
 it.live("closes the connection of a stalled response inside an error that was dropped", () =>
   Effect.gen(function* () {
-    setFlagsFromString("--expose-gc")
-    const collect = runInNewContext("gc")
     const { requests, url } = yield* upstream((response) => response.writeHead(503).write("part"))
     const secret = Effect.provideService(UrlParams.CurrentRedactedNames, ["pin"])
     const hiding = HttpClient.transformResponse(yield* transport(), secret)
@@ -115,7 +108,7 @@ it.live("closes the connection of a stalled response inside an error that was dr
     const { message, response } = yield* Effect.flip(client.get(`${url}?pin=hunter2`))
     expect(message).toMatch(/503 GET .*pin=(?!hunter2)/)
     yield* Effect.promise(() => Effect.runPromiseExit(client.get(url)).then(() => {}))
-    yield* eventually(() => (collect(), requests[1]!.socket.destroyed))
+    yield* eventually(() => (collectGarbage(), requests[1]!.socket.destroyed))
     expect(requests[0]!.socket.destroyed).toBe(false)
     expect(yield* Stream.runHead(Stream.decodeText(response!.stream))).toEqual(Option.some("part"))
   })
@@ -123,14 +116,12 @@ it.live("closes the connection of a stalled response inside an error that was dr
 
 it.live.each(["NodeTransport", "fetch"])("closes a dropped response that ended a span or a scope, over %s", (route) =>
   Effect.gen(function* () {
-    setFlagsFromString("--expose-gc")
-    const collect = runInNewContext("gc")
     const inner = yield* route === "fetch" ? Effect.provide(HttpClient.HttpClient, FetchHttpClient.layer) : transport()
     const client = yield* plain(yield* Api, inner)
     for (const around of [Effect.withSpan("get"), Effect.scoped] as Array<typeof Effect.interruptible>) {
       const { requests, url } = yield* upstream(reply(503), stall)
       yield* Effect.asVoid(around(client.get(url)))
-      yield* eventually(() => (collect(), requests[1]!.socket.destroyed))
+      yield* eventually(() => (collectGarbage(), requests[1]!.socket.destroyed))
       yield* idle(yield* Api)
     }
   }).pipe(Effect.provide(Api.layer))

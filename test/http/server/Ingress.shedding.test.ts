@@ -9,6 +9,7 @@ import { CurrentDoor } from "../../../src/internal/model/Door.ts"
 import { EventLoop } from "../../../src/node/index.ts"
 import { advance, start } from "../../support.ts"
 import { get, loopback, ok, serve, urlOf } from "../serving.ts"
+import { block } from "../../process.ts"
 
 const level = Effect.map(Priority.current, (level) => HttpServerResponse.text(level))
 const claiming = (level: string) => ({ "x-request-priority": level })
@@ -121,7 +122,7 @@ it.live.each([
     const started: Array<string> = []
     const compute = Effect.map(Priority.current, (level) => {
       started.push(level)
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10)
+      block(10)
       return ok
     })
     const routes = HttpRouter.add("GET", "/", compute).pipe(

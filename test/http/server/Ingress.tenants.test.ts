@@ -10,6 +10,7 @@ import { KeyedPolicy, Policy, Tenant } from "../../../src/index.ts"
 import { CurrentDoor } from "../../../src/internal/model/Door.ts"
 import { advance, start } from "../../support.ts"
 import { get, ok, serve, until } from "../serving.ts"
+import { block } from "../../process.ts"
 
 const tenant: Ingress.Options["tenant"] = ({ headers }) => headers.tenant
 const from = (url: string, tenant: string) => get(url, { tenant })
@@ -160,7 +161,7 @@ describe("a shared quota", () => {
   it.live("does not take a stall of this process for a failure of its store", () =>
     Effect.gen(function* () {
       const real = yield* limiterOf
-      const stall = Effect.sync(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400))
+      const stall = Effect.sync(() => block(400))
       const lateAnswer = Effect.all([Effect.sleep(1), stall, Effect.sleep(5)])
       const consume: typeof real.consume = (options) => Effect.andThen(lateAnswer, real.consume(options))
       const url = yield* serveWith({ limiter: { ...real, consume }, limit: 1, per: "1 hour" })

@@ -2,9 +2,9 @@ import { expect, it } from "@effect/vitest"
 import { Effect, Stream } from "effect"
 import { Policy } from "../../../src/index.ts"
 import { outcome } from "../../support.ts"
+import { block } from "../../process.ts"
 
-const stall = (millis: number) =>
-  Effect.sync(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, millis))
+const stall = (millis: number) => Effect.sync(() => block(millis))
 
 it.live("does not blame a stream's source for a read that timed out while this process was stalled", () =>
   Effect.gen(function* () {

@@ -1,8 +1,6 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Metric } from "effect"
 import { PrometheusMetrics } from "effect/observability"
-import { setFlagsFromString } from "node:v8"
-import { runInNewContext } from "node:vm"
 import { Bulkhead, CircuitBreaker, KeyedPolicy, TimeLimiter } from "../../../src/index.ts"
 import { SECTION_KINDS } from "../../../src/internal/sections/all.ts"
 import { Core } from "../../../src/internal/policy/Core.ts"
@@ -10,6 +8,7 @@ import { type Config, validate } from "../../../src/internal/kit.ts"
 import { registerGauges, registerMetrics } from "../../../src/internal/telemetry/metrics/register.ts"
 import { advance, outcome, start } from "../../support.ts"
 import { closable, isolated, scrape } from "./support.ts"
+import { collectGarbage } from "../../process.ts"
 
 const configOf = (options: Config["options"]) => Effect.runSync(validate("test", options))
 
@@ -137,6 +136,7 @@ describe("the members of a keyed policy", () => {
       yield* open(`${prefix}b`)
       expect(yield* scrape("api")).toMatchObject({ [`bulkhead_limit{key=${prefix}}`]: 4 })
       first.close()
+      first.close()
       expect(yield* scrape("api")).toMatchObject({ [`bulkhead_limit{key=${prefix}}`]: 2 })
     }).pipe(isolated)
   )
@@ -147,8 +147,7 @@ describe("the members of a keyed policy", () => {
       const gone = yield* Effect.map(open("goes"), ({ close, core }) => (close(), new WeakRef(core)))
       // A weak reference holds its target until the current task ends.
       yield* Effect.promise(() => new Promise((resolve) => setImmediate(resolve)))
-      setFlagsFromString("--expose-gc")
-      runInNewContext("gc")()
+      collectGarbage()
       expect(gone.deref()).toBeUndefined()
     }).pipe(isolated)
   )

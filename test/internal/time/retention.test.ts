@@ -1,15 +1,11 @@
-import { setFlagsFromString } from "node:v8"
-import { runInNewContext } from "node:vm"
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { Deadline, Policy } from "../../../src/index.ts"
 import { advance, after, idempotent, start } from "../../support.ts"
-
-setFlagsFromString("--expose-gc")
-const gc: () => void = runInNewContext("gc")
+import { collectGarbage } from "../../process.ts"
 
 const heapInUse = Effect.sync(() => {
-  gc()
+  collectGarbage()
   return process.memoryUsage().heapUsed
 })
 

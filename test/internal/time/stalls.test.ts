@@ -3,9 +3,9 @@ import { expect, it } from "@effect/vitest"
 import { Effect, Fiber } from "effect"
 import { Policy } from "../../../src/index.ts"
 import { outcome, start } from "../../support.ts"
+import { block } from "../../process.ts"
 
-const stall = (millis: number) =>
-  Effect.sync(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, millis))
+const stall = (millis: number) => Effect.sync(() => block(millis))
 const window = { calls: 9 }
 
 it.live("a stall of our own makes no call slow, whether it has ended or is still running", () =>

@@ -12,6 +12,7 @@ import { KeyedPolicy } from "../../../src/index.ts"
 import { NodeIngress } from "../../../src/node/index.ts"
 import { Resilience } from "../../../src/promise/index.ts"
 import { frameworks, gate, type Handler, listen, makeResilience } from "./frameworks.ts"
+import { block } from "../../process.ts"
 
 class Quotas extends KeyedPolicy.Service<Quotas>()("quotas", { rateLimit: { limit: 1, per: "1 hour" } }) {}
 
@@ -337,7 +338,7 @@ describe("a bare listener", () => {
       async ({ headers }, response) => {
         await Promise.resolve()
         started.push(headers["x-request-priority"])
-        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10)
+        block(10)
         response.end()
       },
       { policy: undefined, readPriority: true }
@@ -365,8 +366,7 @@ it("tells health, the metrics and the log of the requests that it sheds", async 
       log: ({ message }) => log.push(message)
     }
   )
-  const compute = (_: unknown, response: ServerResponse) =>
-    response.end(Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10))
+  const compute = (_: unknown, response: ServerResponse) => response.end(block(10))
   const { send } = await listen(NodeIngress.guard(resilience, compute, { drain: 0 }))
   // One burst would be worked off whole, so each answer brings three more requests.
   let [sent, shed] = [0, 0]
