@@ -2,7 +2,6 @@ import type * as Context from "effect/Context"
 import type { EndpointSnapshot, EndpointState } from "../../Balancer.ts"
 import { Histogram } from "../collections/Histogram.ts"
 import { BulkheadGate } from "../sections/bulkhead/BulkheadGate.ts"
-import { allGates } from "../runner/AllGates.ts"
 import type { Gate } from "../runner/Gate.ts"
 import { RateGate } from "../sections/rateLimit/RateGate.ts"
 import { Member } from "./machines/Member.ts"
@@ -27,7 +26,7 @@ export class Endpoint extends Member {
     super()
     this.name = name
     this.core = core
-    this.gate = allGates(core.gates)
+    this.gate = core.allGates
     this.durations = new Histogram(core.timer.now())
   }
 
@@ -59,7 +58,7 @@ export class Endpoint extends Member {
       failures,
       latencyMillis: Number.isNaN(latency) ? undefined : latency,
       failurePercent: 100 * this.failureRate,
-      ...Object.fromEntries(core.gateKinds.map((kind) => [kind.section, core.stateOf(kind)]))
+      ...core.gateStates()
     }
   }
 

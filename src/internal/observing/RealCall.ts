@@ -33,7 +33,7 @@ export class Sample {
     const { actualCost, answer, ending, isOpen } = attempt
     // What the value holds is the real caller's, and no shadow may free it.
     const { drop: _, ...judgement } = attempt.judgement
-    const isOfUse = isTrouble(ending) || judgement.retry || attempt.quotaNews() !== undefined
+    const isOfUse = moment === "answered" && (isTrouble(ending) || judgement.retry || attempt.quotaNews() !== undefined)
     const after = now - this.startedAt!
     const noted = {
       after,

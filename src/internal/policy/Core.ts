@@ -60,14 +60,13 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
   readonly sections: ReadonlyArray<SectionName>
   sqlAilment: Host["sqlAilment"] = undefined
   readonly gateKinds: ReadonlyArray<GateKind>
-  readonly gates: ReadonlyArray<Gate>
+  readonly allGates: Gate | undefined
   plan: Plan
   private current: Config
   private readonly options: CoreOptions
   /** One for each of `gateKinds`. */
   private readonly sectionGates: ReadonlyArray<SectionGate>
   private readonly repeats: ReadonlyArray<readonly [SectionName, RepeatSection]>
-  private readonly allGates: Gate | undefined
   private readonly waitingGate: LineGate
   private observer: Observer | undefined = undefined
   private membership: Membership | undefined = undefined
@@ -85,11 +84,10 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
     const own = kinds.filter(({ section }) => config[section] !== undefined)
     this.gateKinds = own.filter(isGateKind)
     this.sectionGates = this.gateKinds.map((Kind) => new Kind(config[Kind.section] as never, this))
-    this.gates = lastGate === undefined ? this.sectionGates : [...this.sectionGates, lastGate]
     this.repeats = own.flatMap((Kind) =>
       isGateKind(Kind) ? [] : [[Kind.section, new Kind(config[Kind.section] as never, this)] as const]
     )
-    this.allGates = allGates(this.gates)
+    this.allGates = allGates(lastGate === undefined ? this.sectionGates : [...this.sectionGates, lastGate])
     this.waitingGate = new LineGate(this, this.allGates)
     this.plan = this.planFor(config)
   }
@@ -195,7 +193,7 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
     for (const gate of this.sectionGates) gate.circuitMoved?.(now)
   }
 
-  private gateStates(): Partial<SectionStates> {
+  gateStates(): Partial<SectionStates> {
     return Object.fromEntries(this.gateKinds.map((kind) => [kind.section, this.stateOf(kind)]))
   }
 

@@ -12,6 +12,8 @@ type Response = HttpClientResponse.HttpClientResponse
 
 const decoder = new TextDecoder()
 
+export const textOf = (bytes: Uint8Array | ArrayBuffer): string => decoder.decode(bytes)
+
 /** A response's head with a body from elsewhere. `HttpClientResponse.fromWeb` would copy it and lose the URL. */
 export abstract class Reply extends Inspectable.Class implements Response {
   readonly [HttpClientResponse.TypeId] = HttpClientResponse.TypeId
@@ -55,7 +57,7 @@ export abstract class Reply extends Inspectable.Class implements Response {
   }
 
   get text(): Response["text"] {
-    return Effect.map(this.arrayBuffer, (bytes) => decoder.decode(bytes))
+    return Effect.map(this.arrayBuffer, textOf)
   }
 
   get json(): Response["json"] {

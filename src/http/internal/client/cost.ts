@@ -2,6 +2,7 @@
 import type { HttpBody } from "effect/http/HttpBody"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { RequestConfig } from "./clientOptions.ts"
+import { textOf } from "./Reply.ts"
 
 /** An estimate, such as a quarter of the text's length, is seldom a whole number. */
 export const costOf = (request: HttpClientRequest, { cost }: RequestConfig): number | undefined =>
@@ -12,8 +13,6 @@ const requestText = (body: HttpBody): string => {
   if (typeof content === "string") return content
   return content instanceof Uint8Array ? textOf(content) : ""
 }
-
-export const textOf = (bytes: Uint8Array | ArrayBuffer): string => new TextDecoder().decode(bytes)
 
 /** An SDK stops reading at this event, and may never see the body end. */
 const LAST_EVENT = /data: ?\[DONE\]\s*$/

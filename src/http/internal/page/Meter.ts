@@ -20,13 +20,16 @@ export const NO_COUNTS: Counts = { calls: 0, failed: 0, refused: 0, wouldRefuse:
 
 const sumOf = (counts: Readonly<Record<string, number>>): number => sumAll(Object.values(counts))
 
-export const countsOf = ({ calls, refusals, wouldRefuse, wouldTimeOut }: Totals): Counts => ({
-  calls: sumOf(calls) + sumOf(refusals),
-  failed: calls.failure,
-  refused: sumOf(refusals),
-  wouldRefuse: sumOf(wouldRefuse),
-  wouldTimeOut: sumOf(wouldTimeOut)
-})
+export const countsOf = ({ calls, refusals, wouldRefuse, wouldTimeOut }: Totals): Counts => {
+  const refused = sumOf(refusals)
+  return {
+    calls: sumOf(calls) + refused,
+    failed: calls.failure,
+    refused,
+    wouldRefuse: sumOf(wouldRefuse),
+    wouldTimeOut: sumOf(wouldTimeOut)
+  }
+}
 
 export const slotsOf = (core: Core, inFlight = core.reporter.inFlight): Pick<Point, "running" | "limit"> => {
   const slots = core.gate(BulkheadGate)?.snapshot()

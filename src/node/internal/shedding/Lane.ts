@@ -56,17 +56,18 @@ export class Lane {
     this.waiting.push(ticket)
     const isPlain = this.growth >= PLAIN_OVERLOAD && pause < SHORT_WAIT
     const room = isPlain ? Math.max(LEAST_ROOM, 2 * usualStarts) : MOST_WAITING
-    return this.waiting.size > room ? this.take(this.waiting.last()!) : undefined
+    return this.waiting.size > room ? this.remove(this.waiting.last()!) : undefined
   }
 
-  remove(ticket: Ticket): void {
+  remove(ticket: Ticket): Ticket {
     this.waiting.remove(ticket)
+    return ticket
   }
 
   /** Takes the request that is to start next. The lane must not be empty. */
   takeNext(): Ticket {
     this.flow.started++
-    return this.take(this.waiting.first()!)
+    return this.remove(this.waiting.first()!)
   }
 
   /** Before a slice of work: weighs what has come and gone since the last one began. `usualStarts` is the size of a slice. */
@@ -92,11 +93,6 @@ export class Lane {
     const ticket = this.waiting.oldestOfLast()
     if (ticket === undefined) return undefined
     const mayWait = Math.max(PATIENCE / Math.max(0, this.growth), ticket.account!.isBehind(0) ? SHORT_WAIT : 0)
-    return now - ticket.arrivedAt > mayWait ? this.take(ticket) : undefined
-  }
-
-  private take(ticket: Ticket): Ticket {
-    this.waiting.remove(ticket)
-    return ticket
+    return now - ticket.arrivedAt > mayWait ? this.remove(ticket) : undefined
   }
 }

@@ -64,7 +64,8 @@ class EventProgress extends Progress {
 
   private read(line: string): void {
     if (PING.test(line)) this.isPing = true
-    else if (line.startsWith("data:") && this.data.length < LONGEST_TEXT) this.data += `${line.slice("data:".length)}\n`
+    else if (!this.hasStarted && line.startsWith("data:") && this.data.length < LONGEST_TEXT)
+      this.data += `${line.slice("data:".length)}\n`
     if (line !== "") return
     if (!this.hasStarted && !this.isPing && this.data.trim() !== "") {
       this.hasStarted = true
