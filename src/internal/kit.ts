@@ -45,6 +45,7 @@ export {
   either,
   fieldsOf,
   leaf,
+  oneOf,
   type Option,
   optional,
   recordOf,

@@ -1,7 +1,7 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { Refusal } from "../../Errors.ts"
-import { type Waiter, WaitQueue } from "../collections/WaitQueue.ts"
+import { WaitQueue } from "../collections/WaitQueue.ts"
 import { type Applicant, Blocked, type Gate, type Score } from "../runner/Gate.ts"
 import { bulkheadFull } from "../model/errors.ts"
 import { tenantIn } from "../model/tenant.ts"
@@ -184,7 +184,7 @@ export class EndpointGate implements Gate<Placement> {
     const wait = new Queued(placement, queue, Math.min(now + patience.maxWait, placement.applicant.deadlineAt))
     if (!queue.offer(wait, placement.account, patience.places, patience.mostPlaces)) return undefined
     placement.wait = wait
-    placement.account = (wait as Waiter).account
+    placement.account = wait.account
     if (queue.first() === wait) this.remind(wait, refusal, now)
     const timed = Effect.map(wait.untilOver(), () => {
       const later = placement.applicant.timer.now()

@@ -53,6 +53,9 @@ export const leaf = <T = unknown>(leaf: Leaf, expected: string, isValid: (input:
   return self
 }
 
+export const oneOf = <const Word extends string>(words: ReadonlyArray<Word>, expected: string): Option<Word> =>
+  leaf({ kind: "word", words }, expected, (input) => words.includes(input as Word))
+
 /** A group of options, which has no others. */
 export const Struct = <F extends Fields>(
   fields: F,

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import { Alarm } from "../collections/AlarmHeap.ts"
+import type { Account } from "../collections/Shares.ts"
 import type { Waiter, WaitQueue } from "../collections/WaitQueue.ts"
 import type { PlatformRequest } from "./PlatformRequest.ts"
 import type { Timer } from "./Timer.ts"
@@ -19,6 +20,7 @@ export class Wait extends Alarm implements Waiter {
   readonly cost: number
   /** Set the moment the wait ends, so that a grant is not lost if its fiber is interrupted before it resumes. */
   result: WaitResult | undefined = undefined
+  account: Account | undefined = undefined
   previous: Waiter | undefined = undefined
   next: Waiter | undefined = undefined
   private readonly who: Waiting

@@ -1,7 +1,6 @@
 import * as Duration from "effect/Duration"
 import type * as Fiber from "effect/Fiber"
 import type { Account, Holding } from "../collections/Shares.ts"
-import type { Waiter } from "../collections/WaitQueue.ts"
 import { isRefusal } from "../model/guards.ts"
 import { type Applicant, Blocked, type Gate, type Score } from "../runner/Gate.ts"
 import type { WaitingGate } from "../runner/Plan.ts"
@@ -30,7 +29,7 @@ class Ticket {
     const account = line.accountOf(applicant, now)
     this.line = line
     this.place = line.join(applicant, account)
-    this.account = (this.place as Waiter | undefined)?.account ?? account
+    this.account = this.place?.account ?? account
     this.callers = callers
   }
 

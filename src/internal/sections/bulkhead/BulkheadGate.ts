@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import type { BulkheadFull } from "../../../Errors.ts"
 import type { SectionStates } from "../../../Snapshot.ts"
 import type { Account, Holding } from "../../collections/Shares.ts"
-import { RANKS, type Waiter } from "../../collections/WaitQueue.ts"
+import { RANKS } from "../../collections/WaitQueue.ts"
 import { AdaptiveLimit } from "./machines/AdaptiveLimit.ts"
 import { Slots } from "./machines/Slots.ts"
 import { bulkheadFull } from "../../model/errors.ts"
@@ -174,7 +174,7 @@ export class BulkheadGate implements SectionGate<Config, State, Permit> {
       const later = host.timer.now()
       host.recordQueueTime(later - now, later)
     })
-    return Blocked.until(timed, new Claim((wait as Waiter).account!, wait))
+    return Blocked.until(timed, new Claim(wait.account!, wait))
   }
 
   private refuse(reason: BulkheadFull["reason"]): Blocked {

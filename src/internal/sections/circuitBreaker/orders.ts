@@ -4,7 +4,7 @@ import * as Result from "effect/Result"
 import type { InvalidOptions } from "../../../Errors.ts"
 import type { Order } from "../../../Policy.ts"
 import { invalidOptions } from "../../model/errors.ts"
-import { leaf, optional, Struct } from "../../options/Option.ts"
+import { leaf, oneOf, optional, Struct } from "../../options/Option.ts"
 import { decode } from "../../options/problems.ts"
 import { PositiveDuration } from "../../options/schema.ts"
 
@@ -22,11 +22,7 @@ export interface ForcedState {
 export type CircuitOrder = ForcedState | "Reset"
 
 const OrderSchema = Struct({
-  state: leaf<Order["state"]>(
-    { kind: "word", words: ["Open", "Closed"] },
-    '"Open" or "Closed"',
-    (input) => input === "Open" || input === "Closed"
-  ),
+  state: oneOf(["Open", "Closed"], '"Open" or "Closed"'),
   for: PositiveDuration,
   reason: optional(
     leaf<string>(

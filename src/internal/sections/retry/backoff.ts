@@ -2,15 +2,11 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import * as Schedule from "effect/Schedule"
-import { converted, either, leaf, optional, Struct, withDefault } from "../../options/Option.ts"
+import { converted, either, oneOf, optional, Struct, withDefault } from "../../options/Option.ts"
 import { baseWithinMax, FiniteDuration, number, Percent } from "../../options/schema.ts"
 
 const JITTERS = ["full", "equal", "decorrelated", "none"] as const
-const Jitter = leaf<(typeof JITTERS)[number]>(
-  { kind: "word", words: JITTERS },
-  `"${JITTERS.join('", "')}" or { percent }`,
-  (input) => JITTERS.some((word) => word === input)
-)
+const Jitter = oneOf(JITTERS, `"${JITTERS.join('", "')}" or { percent }`)
 
 // `base` and `max` get their defaults after the check, so that a `max` alone may be below the default `base`.
 export const GrowthSchema = converted(

@@ -10,6 +10,7 @@ import {
   LEVELS,
   isPolicyService,
   leaf,
+  oneOf,
   number,
   type Option,
   optional,
@@ -25,7 +26,7 @@ import * as limits from "../limits.ts"
 import { anything, Name, Seed } from "../schema.ts"
 
 const word = <const Word extends string>(...words: ReadonlyArray<Word>): Option<Word> =>
-  leaf({ kind: "word", words }, `one of "${words.join('", "')}"`, (input) => words.includes(input as Word))
+  oneOf(words, `one of "${words.join('", "')}"`)
 
 type List<T> = Option<ReadonlyArray<T>> & { readonly items?: Option<T> }
 
