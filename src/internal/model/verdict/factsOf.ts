@@ -35,25 +35,41 @@ const compile = (test: Test): ((value: unknown) => boolean) => {
   }
 }
 
-/** The field that a shape looks at first, and its pattern for that if it has one. */
-const leadOf = ({ has }: Shape): { readonly name?: string; readonly pattern?: RegExp } => {
-  const [name, test] = Object.entries<Test>(has as never)[0] ?? []
-  return name === undefined ? {} : test instanceof RegExp ? { name, pattern: test } : { name }
+/** A shape's test, with the field that it looks at first, and the text or the pattern that it wants there. */
+interface Row {
+  readonly name: string | undefined
+  readonly text: string | undefined
+  readonly pattern: string | undefined
+  readonly place: number
+  readonly fits: (error: object) => boolean
 }
 
-/** Gives the first of these shapes that an error has. Those that begin with the same field are ruled out by one look at it. */
+const rowOf = ({ has }: Shape, place: number): Row => {
+  const [name, test] = Object.entries<Test>(has as never)[0] ?? []
+  // One with flags could not be joined with the others.
+  const pattern = test instanceof RegExp && test.flags === "" ? test.source : undefined
+  return { name, text: typeof test === "string" ? test : undefined, pattern, place, fits: compile(has) }
+}
+
+/**
+ * Gives the first of these shapes that an error has. Reading a field of an unknown object is the slow part, so one read, and
+ * one pattern, rule out nearly all the shapes that begin with that field.
+ */
 const finderOf = (shapes: ReadonlyArray<Shape>): ((error: object) => Shape | undefined) => {
-  const rows = shapes.map((shape, place) => ({ ...leadOf(shape), place, fits: compile(shape.has) }))
-  const alike = Object.values(groupBy(rows, ({ name, pattern }) => `${name} ${pattern?.flags}`))
-  const groups = alike.map((group) => {
-    const [{ name, pattern }] = group
-    const any = pattern === undefined || new RegExp(group.map((row) => row.pattern!.source).join("|"), pattern.flags)
-    return { group, mayFit: compile(name === undefined ? true : { [name]: any }) }
+  const groups = Object.values(groupBy(shapes.map(rowOf), ({ name }) => name ?? "")).map((rows) => {
+    const anyPattern = new RegExp(rows.flatMap(({ pattern }) => pattern ?? []).join("|"))
+    return { name: rows[0].name, rows, anyPattern }
   })
   return (error) => {
     let first = shapes.length
-    for (const { group, mayFit } of groups) {
-      if (mayFit(error)) first = group.find(({ fits, place }) => place < first && fits(error))?.place ?? first
+    for (const { anyPattern, name, rows } of groups) {
+      const field = name === undefined ? error : fieldOf(error, name)
+      if (field === undefined) continue
+      const mayMatch = matches(field, anyPattern)
+      for (const { fits, pattern, place, text } of rows) {
+        const mayFit = text === undefined ? pattern === undefined || mayMatch : text === field
+        if (mayFit && place < first && fits(error)) first = place
+      }
     }
     return shapes[first]
   }
