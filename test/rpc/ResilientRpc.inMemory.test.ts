@@ -124,6 +124,41 @@ it.effect("the server's policy never repeats a handler, and counts neither answe
   })
 )
 
+it.effect("the `classify` of the server's policy is asked about answers, and never about dependencies", () =>
+  Effect.gen(function* () {
+    const classify = () => "failure" as const
+    const policy = yield* Policy.make("ingress", { circuitBreaker: { window: { calls: 9 } }, classify })
+    const own = {
+      Read: () => Deadline.within(Effect.never, 0),
+      Write: () => Effect.fail(new NotFound())
+    }
+    const plain = yield* inMemory(own, ResilientRpc.layer({ policy }))
+    const counted = Effect.map(policy.snapshot, ({ circuitBreaker }) => circuitBreaker.calls)
+    expect([yield* outcome(plain.Read()), yield* counted]).toEqual(["ServerUnavailable", 0])
+    expect([yield* outcome(plain.Write()), yield* counted]).toEqual(["NotFound", 1])
+  })
+)
+
+it.effect.each([
+  [{ "x-rpc-timeout-ms": "100" }, {}],
+  [{}, { timeout: 100 }],
+  [{}, { deadline: 100 }]
+] as const)("an uninterruptible handler keeps its scope to its end, with %o under %o", ([headers, limit]) =>
+  Effect.gen(function* () {
+    const steps: Array<string> = []
+    const note = (step: string) => Effect.sync(() => void steps.push(step))
+    const write = Effect.andThen(
+      Effect.addFinalizer(() => note("released")),
+      after(5000, note("written"))
+    )
+    const guard = ResilientRpc.layer({ policy: yield* Policy.make("ingress", limit) })
+    const plain = yield* inMemory({ Write: () => Rpc.uninterruptible(write) }, guard)
+    const call = yield* start(outcome(plain.Write(undefined, { headers })))
+    yield* advance(5000)
+    expect([yield* Fiber.join(call), steps]).toEqual(["ServerUnavailable", ["written", "released"]])
+  })
+)
+
 it.effect("an uninterruptible handler runs to its end under a time limit", () =>
   Effect.gen(function* () {
     let isDone = false
@@ -245,6 +280,16 @@ it.effect("the search for a request's tenant ends at its deadline", () =>
     const call = yield* start(Effect.flip(client.Read(undefined, { headers: { "x-rpc-timeout-ms": "100" } })))
     yield* advance(100)
     expect(yield* Fiber.join(call)).toMatchObject({ _tag: "ServerUnavailable", reason: "Timeout" })
+  })
+)
+
+it.effect("a tenant that is not found within the deadline of the server's policy is none", () =>
+  Effect.gen(function* () {
+    const policy = yield* KeyedPolicy.make("ingress", { deadline: 100 })
+    const client = yield* inMemory({}, ResilientRpc.layer({ policy, tenant: () => Effect.never }))
+    const call = yield* start(client.Read())
+    yield* advance(100)
+    expect(call.pollUnsafe()).toEqual(Exit.succeed("read"))
   })
 )
 

@@ -21,10 +21,12 @@ import {
   recognize,
   recordOf,
   resolve,
+  runnerFor,
   type RunOptions,
   stateOf,
   Struct,
   timeToTell,
+  untyped,
   untypedBalancer,
   withOneEndpoint
 } from "../../internal/kit.ts"
@@ -33,7 +35,7 @@ import type { Source } from "../../Policy.ts"
 import * as Priority from "../../Priority.ts"
 import type { Request } from "../ResilientRpc.ts"
 import { PRIORITY, TIME_LEFT } from "./headers.ts"
-import { invalid, runners } from "./options.ts"
+import { invalid } from "./options.ts"
 
 /** The options of a client's methods that matter here. The rest are passed on. */
 interface SendOptions {
@@ -83,9 +85,12 @@ export const protectProcedures = Effect.fnUntraced(function* (
   // A balancer's endpoints are its clients.
   const [client, options = {}] = state.kind === "balanced" ? [undefined, ...rest] : rest
   const { calls = {}, key } = decodeOrThrow("ResilientRpc", OptionsSchema, options)
-  const ownRunnerOf = yield* runners(policy, key)
-  const runnerOf = (request: Request): BalancedRunner<Client> =>
-    state.kind === "balanced" ? untypedBalancer(policy) : withOneEndpoint(ownRunnerOf(request), client as Client)
+  if (key !== undefined && state.kind !== "keyed") return yield* invalid(["key"], "only a keyed policy has keys")
+  const runnerOf = (request: Request): BalancedRunner<Client> => {
+    if (state.kind === "balanced") return untypedBalancer(policy)
+    const runner = state.kind === "keyed" ? runnerFor(policy, key ? key(request) : request.tag) : untyped(policy)
+    return withOneEndpoint(runner, client as Client)
+  }
   const clients = state.kind === "balanced" ? state.endpoints().map(({ value }) => value) : [client]
   for (const tag of Object.keys(calls)) {
     if (!group.requests.has(tag)) return yield* invalid(["calls", tag], "the group has no such procedure")

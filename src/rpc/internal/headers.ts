@@ -3,8 +3,6 @@
  * to every request on it, and a deadline for the handshake is none for them.
  */
 import type { Headers } from "effect/http/Headers"
-import { LEVELS } from "../../internal/kit.ts"
-import type { Level } from "../../Priority.ts"
 
 export const TIME_LEFT = "x-rpc-timeout-ms"
 export const PRIORITY = "x-rpc-priority"
@@ -14,5 +12,3 @@ const WHOLE_MILLIS = /^\d{1,16}$/
 /** Anything malformed is ignored. */
 export const timeLeftIn = ({ [TIME_LEFT]: text }: Headers): number | undefined =>
   typeof text === "string" && WHOLE_MILLIS.test(text) ? Number(text) : undefined
-
-export const priorityIn = (headers: Headers): Level | undefined => LEVELS.find((level) => level === headers[PRIORITY])

@@ -132,6 +132,28 @@ describe("deadline headers", () => {
     })
   )
 
+  it.effect.each([{ timeout: 100 }, { deadline: 100 }])(
+    "leave such a route its scope, as does a policy with %o",
+    (limit) =>
+      Effect.gen(function* () {
+        const steps: Array<string> = []
+        const step = (name: string) => Effect.sync(() => steps.push(name))
+        const transfer = Effect.all([
+          Effect.acquireRelease(step("open"), () => step("close")),
+          Effect.sleep(5000),
+          step("use")
+        ])
+        const route = HttpRouter.add("GET", "/", Effect.as(transfer, ok), { uninterruptible: true })
+        const policy = yield* Policy.make("front", limit)
+        const request = yield* start(get(yield* serve(Layer.provide(route, Ingress.layer({ policy })))))
+        yield* until(Effect.sync(() => steps.length > 0))
+        yield* advance(5000)
+        expect((yield* Fiber.join(request)).status).toBe(504)
+        yield* until(Effect.sync(() => steps.length === 3))
+        expect(steps).toEqual(["open", "use", "close"])
+      })
+  )
+
   it.effect("count the time in the policy's queue", () =>
     Effect.gen(function* () {
       const policy = yield* Bulkhead.make("front", { maxConcurrent: 1, maxQueue: 1 })

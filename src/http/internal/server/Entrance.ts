@@ -17,13 +17,14 @@ import {
   timeout,
   Timer
 } from "../../../internal/kit.ts"
-import type { Source } from "../../../Policy.ts"
+import type { Any, Source } from "../../../Policy.ts"
 import { adoptTenant, provide, rankOf } from "./caller.ts"
 import { Front } from "./Front.ts"
 import { type EntranceConfig, invalid } from "./options.ts"
 import { describeError, type Origin, overloaded, reasonOf } from "./problem.ts"
 import { keyOf, type Quota, quotaOf } from "./quota.ts"
 import { requestedTime, timeAfterUpload } from "./requestDeadline.ts"
+import { toItsEnd } from "./toItsEnd.ts"
 import type { Visit } from "./Visit.ts"
 
 type RequestFiber = Fiber.Fiber<unknown, unknown>
@@ -38,6 +39,8 @@ export class Entrance {
   private readonly quota: Quota | undefined
   private readonly door: Door | undefined
   private readonly front: Front | undefined
+  /** The answers to errors of the handlers' own calls. */
+  private readonly fromDependency = new WeakSet<object>()
 
   /** The requirements of the services among the options are stated by whoever calls this. */
   static readonly make = Effect.fnUntraced(function* (config: EntranceConfig): Effect.fn.Return<Entrance> {
@@ -45,14 +48,14 @@ export class Entrance {
     if (policy && !coreOf(policy)) yield* invalid("policy", "expected a policy, got a keyed policy or a balancer")
     if (config.quota && !config.tenant) yield* invalid("tenant", "missing; a quota needs to know whose request it is")
     const quota = config.quota && (yield* quotaOf(config.quota))
-    return new Entrance(config, quota, yield* CurrentDoor, policy && new Front(policy))
+    return new Entrance(config, quota, yield* CurrentDoor, policy)
   })
 
-  private constructor(config: EntranceConfig, quota?: Quota, door?: Door, front?: Front) {
+  private constructor(config: EntranceConfig, quota?: Quota, door?: Door, policy?: Any) {
     this.config = config
     this.quota = quota
     this.door = door
-    this.front = front
+    this.front = policy && new Front(policy, (result) => this.fromDependency.has(result as object))
   }
 
   /** `fiber` is the request's own, which must run the result. That fails only with what is not the toolkit's. */
@@ -88,8 +91,17 @@ export class Entrance {
   }
 
   private start<A extends object>(visit: Visit<unknown, A>, fiber: RequestFiber, timeLeft: number): Answer<A> {
+    if (!visit.isUninterruptible) return this.limit(visit.handler, visit, fiber, timeLeft)
+    return toItsEnd(visit.handler, (handler) => this.limit(handler, visit, fiber, timeLeft))
+  }
+
+  private limit<A extends object>(
+    handler: Answer<A>,
+    visit: Visit<unknown, A>,
+    fiber: RequestFiber,
+    timeLeft: number
+  ): Answer<A> {
     const { config, front } = this
-    const { isUninterruptible } = visit
     const afterUpload = config.readDeadline ? timeAfterUpload(visit.headers) : Infinity
     const isLate = afterUpload !== Infinity
     let deadline: Deadline | undefined
@@ -100,9 +112,7 @@ export class Entrance {
       if (isLate && deadline?.endWithin(late)) granted = late
     }
     const upload = front?.judgesTime || isLate ? visit.timeUpload(fiber, onUploaded) : undefined
-    // The router shields only the request's own fiber, and a time limit moves the handler to another.
-    let work = isUninterruptible ? Effect.uninterruptible(visit.handler) : visit.handler
-    if (front !== undefined) work = front.admit(this.answeringInside(front, visit, work), upload, timeLeft)
+    let work = front?.admit(this.answeringInside(visit, handler), upload, timeLeft) ?? handler
 
     // A caller who would wait for longer than the policy's own deadline needs no time limit of its own.
     if (isLate || (timeLeft !== Infinity && timeLeft <= (front?.deadline ?? Infinity))) {
@@ -113,8 +123,7 @@ export class Entrance {
         duration: timeLeft,
         timer: Timer.of(fiber.context),
         enclosing: enclosingOf(fiber),
-        // Answering sooner would close the request's scope under a handler that is still running.
-        abandonAfter: isUninterruptible ? Infinity : DEFAULT_ABANDON_AFTER,
+        abandonAfter: DEFAULT_ABANDON_AFTER,
         // A header may not change what a handler does while there is time left.
         keepsChildren: !front?.hasTimeLimit,
         onStart: (started) => (deadline = started),
@@ -125,10 +134,10 @@ export class Entrance {
   }
 
   /** Errors are told apart by where they are caught, not by name, which a dependency's policy may share. */
-  private answeringInside<A extends object>(front: Front, visit: Visit<unknown, A>, handler: Answer<A>): Answer<A> {
+  private answeringInside<A extends object>(visit: Visit<unknown, A>, handler: Answer<A>): Answer<A> {
     return Effect.catchCause(handler, (cause) =>
       Effect.map(this.answer(visit, cause, "dependency"), (response) => {
-        front.fromDependency.add(response)
+        this.fromDependency.add(response)
         return response
       })
     )

@@ -1,53 +1,70 @@
 import type * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
-import { type Core, coreOf, type LostTime, untyped } from "../../../internal/kit.ts"
+import * as Stream from "effect/Stream"
+import {
+  type Config,
+  configFor,
+  coreOf,
+  failureOf,
+  type LostTime,
+  type Runner,
+  runnerFor,
+  untyped
+} from "../../../internal/kit.ts"
 import type { Verdict } from "../../../Options.ts"
 import type { Any } from "../../../Policy.ts"
 
+type Handler<A> = Effect.Effect<A, unknown>
+
 /**
- * The server's own policy. Neither a sick dependency nor a client's bad or slow request counts against it. If they
- * did, any of them could open its circuit and take every route down.
+ * The own policy of an HTTP or RPC server. Neither a sick dependency nor a client's bad or slow request counts against it.
+ * If they did, any of them could open its circuit and take every route down.
  */
 export class Front {
-  /** The answers to errors of the handler's own calls. */
-  readonly fromDependency = new WeakSet<object>()
-  private readonly policy: Any
-  private readonly core: Core
+  private readonly runner: Runner
+  private readonly state: { readonly config: Config }
+  private readonly isFromDependency: (result: unknown) => boolean
 
-  constructor(policy: Any) {
-    this.policy = policy
-    this.core = coreOf(policy)!
+  /** `isFromDependency` knows the answers to errors of the handler's own calls. A keyed policy needs one for each request. */
+  constructor(policy: Any, isFromDependency: Front["isFromDependency"], key?: string) {
+    const core = coreOf(policy)
+    this.runner = core ? untyped(policy) : runnerFor(policy, key!)
+    this.state = core ?? { config: configFor(policy, key) }
+    this.isFromDependency = isFromDependency
   }
 
   /** In milliseconds. */
   get deadline(): number {
-    return this.core.plan.config.deadline
+    const { deadline, observeOnly } = this.state.config
+    return observeOnly ? Infinity : deadline
   }
 
   get hasTimeLimit(): boolean {
-    const { deadline, timeout } = this.core.plan.config
-    return deadline !== Infinity || timeout.duration !== Infinity
+    const { deadline, observeOnly, timeout } = this.state.config
+    return !observeOnly && (deadline !== Infinity || timeout.duration !== Infinity)
   }
 
   /** Whether it matters to the policy how long a handler takes. */
   get judgesTime(): boolean {
-    const { bulkhead, circuitBreaker } = this.core.config
+    const { bulkhead, circuitBreaker } = this.state.config
     return this.hasTimeLimit || circuitBreaker !== undefined || Boolean(bulkhead?.adaptive)
   }
 
   /** If the caller's time runs out first, the policy's deadline could never be reached, and is not worth a fiber. */
-  admit<A extends object>(
-    handler: Effect.Effect<A, unknown>,
-    lostTime: LostTime | undefined,
-    callersTime: number
-  ): Effect.Effect<A, unknown> {
+  admit<A>(handler: Handler<A>, lostTime?: LostTime, callersTime = Infinity): Handler<A> {
     const ownDeadline = callersTime <= this.deadline ? Infinity : undefined
     const call = { classify: this.classify, runsOnce: true, isLocal: true, lostTime, ownDeadline }
-    return untyped(this.policy).protect(handler, call)
+    return this.runner.protect(handler, call)
   }
 
-  private readonly classify = (exit: Exit.Exit<object, unknown>): Verdict => {
-    if (exit._tag === "Success" && this.fromDependency.has(exit.value)) return "ignore"
-    return this.core.config.classify?.(exit) ?? (exit._tag === "Success" ? "success" : "ignore")
+  /** For one long effect that sends a stream. As the consumer of a protected stream it keeps a slot, and is not timed. */
+  admitStream<A>(sending: Handler<A>): Handler<A> {
+    const slot = this.runner.protectStream(Stream.succeed(undefined), { runsOnce: true, isLocal: true })
+    return Stream.runForEach(slot, () => sending) as Handler<A>
+  }
+
+  private readonly classify = (exit: Exit.Exit<unknown, unknown>): Verdict => {
+    if (this.isFromDependency(failureOf(exit))) return "ignore"
+    return this.state.config.classify?.(exit) ?? (exit._tag === "Success" ? "success" : "ignore")
   }
 }
