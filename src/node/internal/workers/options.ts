@@ -14,6 +14,7 @@ import {
   integer,
   leaf,
   millisOf,
+  oneOf,
   type Option,
   optional,
   OptionsSchema,
@@ -67,12 +68,6 @@ const TaskSchema = Struct({
   )
 })
 
-const Isolation = leaf<keyof typeof ISOLATIONS>(
-  { kind: "code" },
-  '"process" or "thread"',
-  (input) => input === "process" || input === "thread"
-)
-
 const Size = integer(1, MOST_WORKERS)
 
 const { bulkhead: _, ...sections } = OptionsSchema.fields
@@ -86,7 +81,7 @@ const PoolSchema = Struct(
       'a file URL, such as new URL("./worker.js", import.meta.url)',
       (input) => input instanceof URL && input.protocol === "file:"
     ),
-    isolation: withDefault(Isolation, "process"),
+    isolation: withDefault(oneOf(["process", "thread"], '"process" or "thread"'), "process"),
     minThreads: withDefault(integer(0, MOST_WORKERS), 0),
     maxThreads: optional(Size),
     maxQueue: optional(integer(0)),
