@@ -5,6 +5,7 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { InvalidOptions } from "../../../Errors.ts"
 import {
+  type BalancedRunner,
   balancerOf,
   failureOf,
   SECTION_KINDS,
@@ -16,12 +17,13 @@ import {
   type Runner,
   type RunOptions,
   untyped,
-  untypedBalancer
+  untypedBalancer,
+  withOneEndpoint
 } from "../../../internal/kit.ts"
 import { DependencyError } from "../../Scenario.ts"
 import { BEAT } from "./flows.ts"
 import type { NamedOptions } from "./policies.ts"
-import type { Call, Kind, Send, World } from "./World.ts"
+import type { Call, Send, World } from "./World.ts"
 
 /** The dependency's own errors are judged as the HTTP client would judge their status. */
 const usual: RunOptions["usual"] = (exit) => {
@@ -34,9 +36,7 @@ const usual: RunOptions["usual"] = (exit) => {
   return { ...judgement, retryAfter: Math.max(judgement.retryAfter, millisOf(error.retryAfter ?? 0)) }
 }
 
-/** A request, or a stream that opens with one. */
-type Work = Call | Stream.Stream<void, unknown>
-type Protected = (kind: Kind, said: RunOptions) => Work
+export type Building<A> = Effect.fn.Return<A, InvalidOptions, Scope.Scope>
 
 const streamOf = (request: Call, streamFor: number): Stream.Stream<void, unknown> => {
   const beats = Math.ceil(streamFor / BEAT)
@@ -44,41 +44,33 @@ const streamOf = (request: Call, streamFor: number): Stream.Stream<void, unknown
   return Stream.concat(Stream.fromEffect(request), rest)
 }
 
-const plain =
-  (send: Send): Protected =>
-  (kind) =>
-    kind.streamFor === undefined ? send(kind) : streamOf(send(kind), kind.streamFor)
-
-const through =
-  (runner: Runner, inner: Protected): Protected =>
-  (kind, said) => {
-    const work = inner(kind, said)
-    return Effect.isEffect(work) ? runner.protect(work, said) : runner.protectStream(work, said)
-  }
-
 /** One instance: the real policies, built afresh, around a request. */
 export const client = Effect.fnUntraced(function* (
   policies: ReadonlyArray<NamedOptions>,
   world: World
-): Effect.fn.Return<Send, InvalidOptions, Scope.Scope> {
-  const { journal, service } = world
-  const sends = world.servers.map(({ request }) => request)
-  const innermostFirst = policies.toReversed()
-  let outermost = plain(sends[0]!)
-  if (service.replicas) {
-    const isInTurn = service.balancing === "roundRobin"
-    outermost = isInTurn ? plain(yield* inTurn(sends)) : yield* balanced(innermostFirst.shift()!, world)
-  }
-  for (const { policyName, options } of innermostFirst) {
-    const core = yield* makeCore(policyName, options, { kinds: SECTION_KINDS })
-    yield* journal.watch(core)
-    outermost = through(untyped(policyOf(core)), outermost)
-  }
+): Building<Send> {
+  const [innermost, ...others] = policies.toReversed()
+  const inner = yield* overServers(innermost!, world)
+  const outer = yield* Effect.forEach(others, (policy) => watched(policy, world))
   return (kind) => {
-    const { cost, idempotent = true, wait } = kind
-    const work = outermost(kind, { cost, idempotent, usual, wait })
-    return Effect.isEffect(work) ? work : Stream.runDrain(work)
+    const { cost, idempotent = true, streamFor, wait } = kind
+    const said = { cost, idempotent, usual, wait }
+    if (streamFor === undefined) {
+      const request = inner.protect((send) => send(kind), said)
+      return outer.reduce((work, policy) => policy.protect(work, said), request)
+    }
+    const stream = inner.protectStream((send) => streamOf(send(kind), streamFor), said)
+    return Stream.runDrain(outer.reduce((work, policy) => policy.protectStream(work, said), stream))
   }
+})
+
+const watched = Effect.fnUntraced(function* (
+  { options, policyName }: NamedOptions,
+  { journal }: World
+): Building<Runner> {
+  const core = yield* makeCore(policyName, options, { kinds: SECTION_KINDS })
+  yield* journal.watch(core)
+  return untyped(policyOf(core))
 })
 
 export const inTurn = (servers: ReadonlyArray<Send>): Effect.Effect<Send> =>
@@ -87,21 +79,16 @@ export const inTurn = (servers: ReadonlyArray<Send>): Effect.Effect<Send> =>
     (turn) => (kind) => Effect.suspend(() => servers[turn++ % servers.length]!(kind))
   )
 
-const balanced = Effect.fnUntraced(function* (
-  { options, policyName }: NamedOptions,
-  { journal, servers, service }: World
-): Effect.fn.Return<Protected, InvalidOptions, Scope.Scope> {
-  const endpoints = service.replicas!.map(({ name, tier, weight }, at) => ({
-    endpoint: servers[at]!.request,
-    name,
-    tier,
-    weight
-  }))
-  const pool = yield* makePool<never>(policyName, options, { endpoints, metrics: false })
-  yield* journal.watchPool(pool)
-  const balancer = untypedBalancer<Send>(balancerOf(pool))
-  return (kind, said) =>
-    kind.streamFor === undefined
-      ? balancer.protect((send) => send(kind), said)
-      : balancer.protectStream((send) => streamOf(send(kind), kind.streamFor!), said)
+/** The innermost policy, which hands its work a way to send a request. */
+const overServers = Effect.fnUntraced(function* (policy: NamedOptions, world: World): Building<BalancedRunner<Send>> {
+  const { balancing, replicas } = world.service
+  const sends = world.servers.map(({ request }) => request)
+  if (replicas === undefined || balancing === "roundRobin") {
+    const send = replicas ? yield* inTurn(sends) : sends[0]!
+    return withOneEndpoint(yield* watched(policy, world), send)
+  }
+  const endpoints = replicas.map(({ name, tier, weight }, at) => ({ endpoint: sends[at]!, name, tier, weight }))
+  const pool = yield* makePool<never>(policy.policyName, policy.options, { endpoints, metrics: false })
+  yield* world.journal.watchPool(pool)
+  return untypedBalancer(balancerOf(pool))
 })

@@ -3,17 +3,13 @@ import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import type * as Scope from "effect/Scope"
-import type { InvalidOptions } from "../../../../Errors.ts"
 import * as Priority from "../../../../Priority.ts"
 import { seeded } from "../../random.ts"
 import { errorTag, FALLBACK, SUCCESS } from "../../report/Journal.ts"
-import { client } from "../client.ts"
+import { type Building, client } from "../client.ts"
 import { type Send, World } from "../World.ts"
 import type { Edge, Graph } from "./graph.ts"
 import { behindIngress, failureFor } from "./ingress.ts"
-
-type Building<A> = Effect.fn.Return<A, InvalidOptions, Scope.Scope>
 
 /** Decided once for each of the scenario's calls, so that a retry needs the same services as the first try. */
 const Unneeded = Context.Reference<ReadonlySet<Edge>>("effect-resilience/testing/Unneeded", {

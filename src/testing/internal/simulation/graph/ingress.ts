@@ -3,9 +3,8 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import type * as Scope from "effect/Scope"
 import * as Deadline from "../../../../Deadline.ts"
-import { type InvalidOptions, isRefusal, isUnavailable } from "../../../../Errors.ts"
+import { isRefusal, isUnavailable } from "../../../../Errors.ts"
 import { describeError, type Origin, SHOULD_RETRY } from "../../../../http/internal/server/problem.ts"
 import {
   CurrentEnclosing,
@@ -19,6 +18,7 @@ import {
   untyped
 } from "../../../../internal/kit.ts"
 import { DependencyError } from "../../../Scenario.ts"
+import type { Building } from "../client.ts"
 import type { NamedOptions } from "../policies.ts"
 import type { Server } from "../Server.ts"
 import type { Call, Send, World } from "../World.ts"
@@ -42,7 +42,7 @@ export const behindIngress = Effect.fnUntraced(function* (
   { journal, time }: World,
   server: Server,
   callAll: Send
-): Effect.fn.Return<Send, InvalidOptions, Scope.Scope> {
+): Building<Send> {
   const policy = untyped(policyOf(yield* makeCore(policyName, options, { kinds: SECTION_KINDS })))
   const ownFailure = (error: unknown): DependencyError => {
     if (isRefusal(error)) journal.refused.add(time.now, 1)
