@@ -17,7 +17,7 @@ import {
 } from "../internal/kit.ts"
 import type { Source } from "../Policy.ts"
 import * as Priority from "../Priority.ts"
-import { errorTag, FALLBACK, Journal, SUCCESS } from "./internal/report/Journal.ts"
+import { Journal } from "./internal/report/Journal.ts"
 import { MOST_CALLS, MOST_PHASES, MOST_REPLICAS, MOST_REQUESTS, MOST_SERVICES } from "./internal/limits.ts"
 import { Name } from "./internal/schema.ts"
 import { Series } from "./internal/report/Series.ts"
@@ -128,8 +128,7 @@ const recorderOn = (journal: Journal, watched: Set<Core | Pool>): ServiceRecorde
       noting(effect, () => {
         checkRoom(journal.starts.length, MOST_CALLS, "calls")
         const call = journal.begin(level)
-        return (exit) =>
-          journal.end(call, Exit.isFailure(exit) ? errorTag(exit) : isFallback?.(exit.value) ? FALLBACK : SUCCESS)
+        return (exit) => journal.end(call, exit, Exit.isSuccess(exit) && isFallback?.(exit.value))
       })
     ),
   request: (effect, { replica } = {}) =>

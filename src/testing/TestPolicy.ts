@@ -17,7 +17,6 @@ import {
 import {
   applyOverrides,
   balancerOf,
-  BreakerGate,
   BulkheadGate,
   type Core,
   type FullBalancedRunner,
@@ -153,7 +152,7 @@ export const open = <Self, S extends Section, Value = string>(
 ): Layer.Layer<Self> =>
   layer(service, {
     runsWork: false,
-    prepare: (core) => core.gate(BreakerGate)!.order({ state: "Open", until: Infinity })
+    prepare: (core) => core.breaker!.order({ state: "Open", until: Infinity })
   })
 
 /** The real policy with every slot taken and no queue. Calls fail with `BulkheadFull`. */

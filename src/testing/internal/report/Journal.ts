@@ -3,7 +3,7 @@ import * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
 import type { Decision } from "../../../Event.ts"
-import { BreakerGate, BulkheadGate, type Core, failureOf, type Pool } from "../../../internal/kit.ts"
+import { BulkheadGate, type Core, failureOf, type Pool } from "../../../internal/kit.ts"
 import type { Level } from "../../../Priority.ts"
 import type { Transition } from "../../Report.ts"
 import { MOST_TAGS } from "../limits.ts"
@@ -16,9 +16,10 @@ export const FALLBACK = Symbol("fallback")
 export const USUAL = "usual"
 
 /** A string is an error's tag. */
-export type Ending = typeof SUCCESS | typeof FALLBACK | string
+type Ending = typeof SUCCESS | typeof FALLBACK | string
 
-export const errorTag = (exit: Exit.Exit<unknown, unknown>): string => {
+const endingOf = (exit: Exit.Exit<unknown, unknown>): Ending => {
+  if (Exit.isSuccess(exit)) return SUCCESS
   if (Exit.hasDies(exit)) return "Defect"
   if (!Exit.hasFails(exit)) return "Interrupted"
   const error = failureOf(exit)
@@ -90,8 +91,9 @@ export class Journal {
     return this.starts.push(now) - 1
   }
 
-  end(call: number, ending: Ending): void {
+  end(call: number, exit: Exit.Exit<unknown, unknown>, isFallback: boolean | undefined): void {
     const { tags } = this
+    const ending = isFallback ? FALLBACK : endingOf(exit)
     if (typeof ending === "string" && tags.size < MOST_TAGS) tags.add(ending)
     this.endings[call] = typeof ending === "string" && !tags.has(ending) ? "Other" : ending
     this.callers.add((this.ends[call] = this.now()), -1)
@@ -102,7 +104,7 @@ export class Journal {
     return Effect.suspend(() => {
       const circuit = this.circuits.length
       const slots = core.gate(BulkheadGate)?.snapshot()
-      const breaker = core.gate(BreakerGate)?.snapshot(core.timer.now())
+      const breaker = core.breaker?.snapshot(core.timer.now())
       if (slots) (this.limit ??= new Series()).add(this.now(), slots.limit)
       if (breaker) {
         this.circuits.push(name)

@@ -5,7 +5,7 @@ import * as Priority from "../../../Priority.ts"
 import * as Tenant from "../../../Tenant.ts"
 import { exponential } from "../latency.ts"
 import { seeded, type Uniform } from "../random.ts"
-import { errorTag, FALLBACK, SUCCESS, USUAL } from "../report/Journal.ts"
+import { USUAL } from "../report/Journal.ts"
 import { arrivals, flowsOf, steadily } from "./flows.ts"
 import type { KindConfig, TrafficConfig } from "./options.ts"
 import { given } from "./phases.ts"
@@ -75,7 +75,7 @@ const callMaker = (
     const owned = tenants?.own(effect) ?? effect
     world.fork(level === "normal" ? owned : Priority.with(owned, level)).addObserver((exit) => {
       if (Exit.hasDies(exit)) world.defect ??= exit as Exit.Exit<never>
-      journal.end(call, Exit.isSuccess(exit) ? SUCCESS : traffic.fallback ? FALLBACK : errorTag(exit))
+      journal.end(call, exit, traffic.fallback && Exit.isFailure(exit))
       onEnd?.()
     })
   }

@@ -5,7 +5,6 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Priority from "../../../../Priority.ts"
 import { seeded } from "../../random.ts"
-import { errorTag, FALLBACK, SUCCESS } from "../../report/Journal.ts"
 import { type Building, client } from "../client.ts"
 import { type Send, World } from "../World.ts"
 import type { Edge, Graph } from "./graph.ts"
@@ -69,9 +68,9 @@ const caller = Effect.fnUntraced(function* (edge: Edge, world: World): Building<
     return Effect.flatMap(Effect.all([Priority.current, Unneeded]), ([level, unneeded]) => {
       if (unneeded.has(edge)) return Effect.void
       const call = journal.begin(level, name)
-      const end = (exit: Exit.Exit<void, unknown>): void =>
-        journal.end(call, Exit.isSuccess(exit) ? SUCCESS : fallback && Exit.hasFails(exit) ? FALLBACK : errorTag(exit))
-      const noted = Effect.onExit(send(kind), (exit) => Effect.sync(() => end(exit)))
+      const noted = Effect.onExit(send(kind), (exit) =>
+        Effect.sync(() => journal.end(call, exit, fallback && Exit.hasFails(exit)))
+      )
       return fallback ? Effect.catch(noted, () => Effect.void) : noted
     })
   }
