@@ -104,7 +104,7 @@ export {
 export { clusterWorker, workerLabel } from "./telemetry/cluster.ts"
 export { reasonFor } from "./telemetry/log.ts"
 export { describeSymptom } from "./telemetry/Symptoms.ts"
-export { updating } from "./model/scopedContext.ts"
+export { updating, withoutResults } from "./model/scopedContext.ts"
 export { Timer } from "./time/Timer.ts"
 export { DEFAULT_ABANDON_AFTER } from "./time/Stopping.ts"
 export { type Deadline, limited } from "./time/limited.ts"

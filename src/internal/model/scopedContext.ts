@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
+import * as Tracer from "effect/Tracer"
 
 type Services = Context.Context<never>
 
@@ -54,3 +55,6 @@ export const restoring = (
   original: Services,
   keys: ReadonlyArray<Context.Key<unknown, unknown>>
 ): Services => keys.reduce((context, key) => Context.add(context, key, Context.getUnsafe(original, key)), current)
+
+/** A span or a scope keeps the result that it ended with, as a fiber does. */
+export const withoutResults = (context: Services): Services => Context.omit(Scope.Scope, Tracer.ParentSpan)(context)

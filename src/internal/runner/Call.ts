@@ -9,7 +9,7 @@ import type { Classify } from "../../Options.ts"
 import type { Outcome } from "../../Snapshot.ts"
 import { isRefusal } from "../model/guards.ts"
 import { CurrentRank } from "../model/priority.ts"
-import { OptionalScope } from "../model/scopedContext.ts"
+import { OptionalScope, withoutResults } from "../model/scopedContext.ts"
 import type { Rules, Usual } from "../model/verdict/judge.ts"
 import type { WallClock } from "../model/verdict/Judgement.ts"
 import { CurrentTold, type Told } from "../model/verdict/Told.ts"
@@ -28,6 +28,9 @@ import { type AnyOptions, checkedActualCost, checkedCost, checkedTags, checkedTi
 import type { Host, Place, Target } from "./Target.ts"
 
 export type Resume<A, E> = (next: Result<A, E>) => void
+
+/** Stands in for a caller who has been forgotten. */
+let endedFiber: Fiber.Fiber<void> | undefined
 
 /** Runs work under a policy. The call is made only once its exit handler is in place, so that nothing it takes is lost. */
 export const run = <A, E>(target: Target, body: Body, work: unknown, options: AnyOptions | undefined): Result<A, E> =>
@@ -230,7 +233,10 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
   }
 
   /** For a call that outlives its caller. The span still hears of it for as long as anybody else has that. */
-  holdSpanWeakly(): void {
+  forgetCaller(): void {
+    this.caller = endedFiber ??= Effect.runFork(Effect.void)
+    this.resume = this.scope = undefined
+    this.context = withoutResults(this.context)
     if (this.heldSpan === undefined || typeof WeakRef === "undefined") return
     this.weakSpan = new WeakRef(this.heldSpan)
     this.heldSpan = undefined

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
+import { withoutResults } from "../model/scopedContext.ts"
 import { Attempt } from "../runner/Attempt.ts"
 import type { Score } from "../runner/Gate.ts"
 import { outcomeOf } from "../runner/leaving.ts"
@@ -56,6 +57,14 @@ export class StreamAttempt extends Attempt<Beginning, unknown> {
   setWaiting(isWaiting: boolean): void {
     const { real } = this.call.options as Watching
     real?.onRead?.(isWaiting)
+  }
+
+  /** The call has returned, and goes on. From now on nothing of it keeps the caller's fiber, or what that ends with. */
+  forgetCaller(): void {
+    this.ownScope = undefined
+    this.callersContext = withoutResults(this.callersContext)
+    this.context = withoutResults(this.context)
+    this.call.forgetCaller()
   }
 
   /** Judges the open stream by a failed read or element. Throws if `classify` does. */

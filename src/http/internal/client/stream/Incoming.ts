@@ -8,14 +8,20 @@ import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Latch from "effect/Latch"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { Alarm, judged, type Judgement, Patience, type StreamAttempt } from "../../../../internal/kit.ts"
+import {
+  Alarm,
+  judged,
+  type Judgement,
+  Patience,
+  type StreamAttempt,
+  withoutResults
+} from "../../../../internal/kit.ts"
 import { streamOf } from "../body.ts"
 import { bodyError, transportError } from "../clientErrors.ts"
 import { Bill } from "../cost.ts"
 import type { Exchange } from "../Exchange.ts"
 import type { Trip } from "../Trip.ts"
 import { Backlog, type End } from "./Backlog.ts"
-import { withoutResults } from "./Outliving.ts"
 import { isSeries, isServerSentEvents, type Progress, progressOf } from "./progress.ts"
 
 /** A body of which this much has come counts as started, so that what is held back is bounded. */

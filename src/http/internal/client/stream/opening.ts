@@ -61,7 +61,7 @@ export const opening = (runner: Runner, exchange: Exchange, enclosing: Enclosing
     onFailure: (cause) => Effect.failCause(Cause.map(cause, (error) => body.passingFor(error, errorForCaller(error))))
   })
   return Effect.onExitPrimitive(answer, (exit) => {
-    if (exchange.incoming !== undefined) body.forgetCaller()
+    if (exchange.incoming !== undefined) body.attempt!.forgetCaller()
     if (exit._tag === "Success") return undefined
     const closing = body.close(exit)
     // An error may carry the response.
