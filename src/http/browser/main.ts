@@ -32,8 +32,8 @@ const draw = (state: State, isStale: boolean): void => {
     `Figures cover ${time(RECENT_STEPS * intervalMillis)}, charts ${time(steps * intervalMillis)}.`
   searchBox.hidden = policies.every(({ kind }) => kind === "single")
   main.classList.toggle("stale", isStale)
-  update(find("#summary"), !isStale && banner(state))
-  update(find("#policies"), [policies.map((policy) => policyCard(state, policy, viewing)), recentEvents(state)])
+  update(find("#summary"), isStale ? [] : [banner(state)])
+  update(find("#policies"), [...policies.map((policy) => policyCard(state, policy, viewing)), recentEvents(state)])
 }
 
 const showProblem = (text: string): void => {

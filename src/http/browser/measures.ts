@@ -1,6 +1,6 @@
 /** The five figures of a row, each with its chart. */
-import { type Markup, markup } from "../internal/page/markup.ts"
 import type { Point, Row, State } from "../LivePage.ts"
+import { element } from "./dom.ts"
 import { number, time } from "./words.ts"
 
 /** A figure covers this many of the latest steps, since one alone jumps about when traffic is light. */
@@ -60,24 +60,26 @@ const measuresFor = ({ history }: Row, isReplica: boolean): ReadonlyArray<Measur
 
 const isKnown = (value: number | undefined): value is number => Number.isFinite(value)
 
-export const figuresOf = (row: Row, { steps }: State, isReplica: boolean): ReadonlyArray<Markup> =>
+export const figuresOf = (row: Row, { steps }: State, isReplica: boolean): ReadonlyArray<Element> =>
   measuresFor(row, isReplica).map(({ label, of, show, tone, top }) => {
     const now = of(row.history.slice(-RECENT_STEPS))
     const values = row.history.map((point) => of([point]))
     const peak = Math.max(...values.filter(isKnown))
     const description = isKnown(peak) ? `${label}: at most ${show(peak)} in this chart` : `${label}: nothing yet`
-    return markup`<div class="muted ${tone}" title="${description}">
-      ${label}
-      <b class="${tone !== "blue" && now ? "value bad" : "value"}">${isKnown(now) ? show(now) : "–"}</b>
-      ${chart(values, { steps, top: Math.max(top, peak), description })}
-    </div>`
+    return element(
+      "div",
+      { class: `muted ${tone}`, title: description },
+      label,
+      element("b", { class: tone !== "blue" && now ? "value bad" : "value" }, isKnown(now) ? show(now) : "–"),
+      chart(values, { steps, top: Math.max(top, peak), description })
+    )
   })
 
 /** A level stretch for each step, the latest at the right. A step with no value is a gap. */
 const chart = (
   values: ReadonlyArray<number | undefined>,
   { description, steps, top }: { readonly steps: number; readonly top: number; readonly description: string }
-): Markup => {
+): Element => {
   let [area, line] = ["", ""]
   for (const [index, value] of values.entries()) {
     if (!isKnown(value) || value === 0) continue
@@ -85,8 +87,10 @@ const chart = (
     area += `M${x} 100V${y}h1V100z`
     line += `${values[index - 1] && isKnown(values[index - 1]) ? "L" : "M"}${x} ${y}h1`
   }
-  return markup`<svg viewBox="0 0 ${steps} 100" preserveAspectRatio="none" role="img" aria-label="${description}">
-    <path d="${area}" />
-    <path d="${line}" />
-  </svg>`
+  return element(
+    "svg",
+    { viewBox: `0 0 ${steps} 100`, preserveAspectRatio: "none", role: "img", "aria-label": description },
+    element("path", { d: area }),
+    element("path", { d: line })
+  )
 }

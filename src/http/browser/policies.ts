@@ -1,6 +1,6 @@
 /** A card for each policy, with a row for the whole and one for each listed key or replica. */
-import { type Content, type Markup, markup } from "../internal/page/markup.ts"
 import type { PolicyRow, Row, State } from "../LivePage.ts"
+import { element } from "./dom.ts"
 import { figuresOf, sum } from "./measures.ts"
 import type { Intent } from "./orderDialog.ts"
 import { TONES } from "./summary.ts"
@@ -22,18 +22,17 @@ const labelOf = ({ circuit, severity }: Row, { observeOnly }: PolicyRow): string
   return severity === undefined ? "OK" : SEVERITY_LABELS[severity]
 }
 
-const badge = (label: string, tone: string): Markup => markup`<span class="badge ${tone}">${label}</span>`
+const badge = (label: string, tone: string): Element => element("span", { class: `badge ${tone}` }, label)
 
-const buttons = ({ worker }: State, policy: PolicyRow, key: string | undefined): ReadonlyArray<Markup> => {
+const buttons = ({ worker }: State, policy: PolicyRow, key: string | undefined): ReadonlyArray<Element> => {
   const asksForKey = key === undefined && policy.kind !== "single"
   if (!policy.hasBreaker || (asksForKey && policy.kind === "balanced")) return []
   const reach = policy.fleet ? "the whole fleet" : `${worker === undefined ? "this instance" : "one worker"} only`
-  const button = (action: Intent["action"], text: string): Markup => {
+  const button = (action: Intent["action"], text: string): Element => {
     const intent: Intent = { action, policy: policy.name, key, asksForKey, reach }
     const label = `${text} ${asksForKey ? "key of " : ""}${nameOf(policy.name, key)}`
-    return markup`<button data-intent="${JSON.stringify(intent)}" aria-label="${label}">
-      ${asksForKey ? `${text} key` : text}
-    </button>`
+    const attributes = { "data-intent": JSON.stringify(intent), "aria-label": label }
+    return element("button", attributes, asksForKey ? `${text} key` : text)
   }
   return asksForKey ? [button("force", "Force")] : [button("force", "Force"), button("reset", "Reset")]
 }
@@ -51,54 +50,75 @@ const aboutObserving = ({ history, observeOnly }: PolicyRow): string | undefined
   `In the last ${time(sum(history, "millis"))}, of ${count(sum(history, "calls"))} calls it would have refused ` +
     `${count(sum(history, "wouldRefuse"))} and timed out ${count(sum(history, "wouldTimeOut"))}.`
 
-const tenantsOf = ({ tenants }: PolicyRow): Content => {
-  if (tenants === undefined) return undefined
-  const rowOf = (id: string, calls: number): Markup =>
-    markup`<tr><th scope="row">${id}</th><td>${count(calls)}</td></tr>`
-  const table = (caption: string, rows: ReadonlyArray<Markup>): Content =>
-    rows.length > 0 && markup`<table class="figures"><caption class="muted">${caption}</caption>${rows}</table>`
-  const busiest = tenants.busiest.map(({ calls, id }) => rowOf(id, calls))
-  const refused = tenants.refused.map(({ id, refusals }) => rowOf(id, refusals))
-  return markup`<div class="tenants" data-id="tenants">
-    ${table("Tenants with most calls lately", busiest)}
-    ${table("Tenants refused most lately", refused)}
-  </div>`
-}
-
-const settingsOf = ({ settings }: PolicyRow): Markup => {
-  const rows = Object.entries(settings).map(
-    ([option, { file, source, value }]) => markup`<tr>
-      <th scope="row">${option}</th>
-      <td>${source === "default" ? String(value) : markup`<b>${String(value)}</b>`}</td>
-      <td class="muted">${file ?? source}</td>
-    </tr>`
+const tenantsOf = ({ tenants }: PolicyRow): Element | undefined => {
+  const table = (caption: string, counts: ReadonlyArray<readonly [id: string, count: number]>): Element | false =>
+    counts.length > 0 &&
+    element(
+      "table",
+      { class: "figures" },
+      element("caption", { class: "muted" }, caption),
+      element("tbody", {}, ...counts.map(([id, calls]) => tableRow(id, element("td", {}, count(calls)))))
+    )
+  return (
+    tenants &&
+    element(
+      "div",
+      { class: "tenants", "data-id": "tenants" },
+      table(
+        "Tenants with most calls lately",
+        tenants.busiest.map(({ calls, id }) => [id, calls])
+      ),
+      table(
+        "Tenants refused most lately",
+        tenants.refused.map(({ id, refusals }) => [id, refusals])
+      )
+    )
   )
-  return markup`<details><summary>Settings in force</summary><table class="figures">${rows}</table></details>`
 }
 
-export const policyCard = (state: State, policy: PolicyRow, { isStale, search }: Viewing): Markup => {
-  const rowOf = (row: Row, ...about: ReadonlyArray<string | undefined>): Markup => {
+const settingsOf = ({ settings }: PolicyRow): Element => {
+  const rows = Object.entries(settings).map(([option, { file, source, value }]) =>
+    tableRow(
+      option,
+      element("td", {}, source === "default" ? String(value) : element("b", {}, String(value))),
+      element("td", { class: "muted" }, file ?? source)
+    )
+  )
+  const table = element("table", { class: "figures" }, element("tbody", {}, ...rows))
+  return element("details", {}, element("summary", {}, "Settings in force"), table)
+}
+
+const tableRow = (heading: string, ...cells: ReadonlyArray<Element>): Element =>
+  element("tr", {}, element("th", { scope: "row" }, heading), ...cells)
+
+export const policyCard = (state: State, policy: PolicyRow, { isStale, search }: Viewing): Element => {
+  const rowOf = (row: Row, ...about: ReadonlyArray<string | undefined>): Element => {
     const key = row === policy ? undefined : row.name
-    const tone = row.severity ? TONES[row.severity] : "green"
-    return markup`<div class="${row === policy ? "row" : "row part"}" data-id="${nameOf(policy.name, key)}">
-      <div>
-        ${row === policy ? markup`<h2>${row.name}</h2>` : markup`<h3>${row.name}</h3>`}
-        ${isStale ? badge("Unknown", "grey") : badge(labelOf(row, policy), tone)}
-        ${row === policy && policy.observeOnly && badge("Only observes", "blue")}
-        <ul>${row.trouble.map((text) => markup`<li>${text}</li>`)}</ul>
-        ${about.map((text) => text && markup`<p class="muted">${text}</p>`)}
-      </div>
-      ${figuresOf(row, state, row !== policy && policy.kind === "balanced")}
-      <div class="actions">${buttons(state, policy, key)}</div>
-    </div>`
+    return element(
+      "div",
+      { class: row === policy ? "row" : "row part", "data-id": nameOf(policy.name, key) },
+      element(
+        "div",
+        {},
+        element(row === policy ? "h2" : "h3", {}, row.name),
+        isStale ? badge("Unknown", "grey") : badge(labelOf(row, policy), row.severity ? TONES[row.severity] : "green"),
+        row === policy && policy.observeOnly && badge("Only observes", "blue"),
+        element("ul", {}, ...row.trouble.map((text) => element("li", {}, text))),
+        ...about.map((text) => text && element("p", { class: "muted" }, text))
+      ),
+      ...figuresOf(row, state, row !== policy && policy.kind === "balanced"),
+      element("div", { class: "actions" }, ...buttons(state, policy, key))
+    )
   }
   const parts = policy.parts
     .filter(({ name }) => name.toLowerCase().includes(search.toLowerCase()))
     .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }))
-  return markup`<section class="card" id="policy-${state.policies.indexOf(policy)}" data-id="${policy.name}">
-    ${rowOf(policy, aboutSize(policy, parts.length), aboutObserving(policy))}
-    ${tenantsOf(policy)}
-    ${parts.map((part) => rowOf(part))}
-    ${settingsOf(policy)}
-  </section>`
+  return element(
+    "section",
+    { class: "card", id: `policy-${state.policies.indexOf(policy)}`, "data-id": policy.name },
+    rowOf(policy, aboutSize(policy, parts.length), aboutObserving(policy)),
+    tenantsOf(policy),
+    ...parts.map((part) => rowOf(part)),
+    settingsOf(policy)
+  )
 }

@@ -1,8 +1,12 @@
 /** What stands above and below the policies: the banner, and the recent events. */
 import type { Finding, Severity } from "../../Health.ts"
-import { folded, type Markup, markup } from "../internal/page/markup.ts"
 import type { State } from "../LivePage.ts"
+import { element } from "./dom.ts"
 import { clockTime, nameOf } from "./words.ts"
+
+/** Further lines are folded away. */
+const FINDINGS_IN_VIEW = 5
+const EVENTS_IN_VIEW = 10
 
 /** The worst first. */
 export const TONES: Readonly<Record<Severity, string>> = { critical: "red", warning: "amber", notice: "blue" }
@@ -21,7 +25,11 @@ const worstFindings = ({ findings }: State): ReadonlyArray<Finding> =>
 export const countTroubled = ({ findings }: State): number =>
   new Set(findings.filter(({ severity }) => severity !== "notice").map(({ name }) => name)).size
 
-const list = (lines: ReadonlyArray<Markup>): Markup => markup`<ol>${lines}</ol>`
+const folded = (lines: ReadonlyArray<Element>, inView: number, label: string): ReadonlyArray<Element | false> => [
+  element("ol", {}, ...lines.slice(0, inView)),
+  lines.length > inView &&
+    element("details", {}, element("summary", {}, label), element("ol", {}, ...lines.slice(inView)))
+]
 
 const headlineOf = (state: State): string => {
   const troubled = countTroubled(state)
@@ -32,36 +40,48 @@ const headlineOf = (state: State): string => {
 }
 
 /** Policies and their parts keep their order whatever their state, so this points at the trouble. */
-export const banner = (state: State): Markup => {
+export const banner = (state: State): Element => {
   const { policies, worker } = state
   const findings = worstFindings(state)
   const lines = findings.map((finding) => {
     const { message, name, severity } = finding
     // A finding about the instance itself has no card to go to.
     const index = policies.findIndex((policy) => policy.name === name)
-    return markup`<li class="${TONES[severity]}" data-id="${placeOf(finding)}">
-      <a ${index >= 0 && markup`href="#policy-${index}"`}><b>${placeOf(finding)}</b>: ${message}</a>
-    </li>`
+    const link = index < 0 ? {} : { href: `#policy-${index}` }
+    return element(
+      "li",
+      { class: TONES[severity], "data-id": placeOf(finding) },
+      element("a", link, element("b", {}, placeOf(finding)), `: ${message}`)
+    )
   })
-  return markup`<section class="card banner ${findings[0] ? TONES[findings[0].severity] : "green"}">
-    <h2 aria-live="polite">${headlineOf(state)}${worker !== undefined && ` on worker ${worker}`}</h2>
-    ${worker !== undefined && markup`<p>This is one worker of a cluster. The others have their own state.</p>`}
-    ${folded(lines, { noun: "findings", shown: 5 }, list)}
-  </section>`
+  return element(
+    "section",
+    { class: `card banner ${findings[0] ? TONES[findings[0].severity] : "green"}` },
+    element("h2", { "aria-live": "polite" }, headlineOf(state), worker !== undefined && ` on worker ${worker}`),
+    worker !== undefined && element("p", {}, "This is one worker of a cluster. The others have their own state."),
+    ...folded(lines, FINDINGS_IN_VIEW, `${lines.length - FINDINGS_IN_VIEW} more`)
+  )
 }
 
-export const recentEvents = ({ at: now, policies }: State): Markup => {
+export const recentEvents = ({ at: now, policies }: State): Element => {
   const lines = policies
     .flatMap(({ events, name }) => events.map((event) => ({ ...event, name: nameOf(name, event.key) })))
     .sort((a, b) => a.at - b.at)
     .reverse()
-    .map(
-      ({ at, message, name }) =>
-        markup`<li><time class="muted">${clockTime(at, now)}</time><b>${name}</b><span>${message}</span></li>`
+    .map(({ at, message, name }) =>
+      element(
+        "li",
+        {},
+        element("time", { class: "muted" }, clockTime(at, now)),
+        element("b", {}, name),
+        element("span", {}, message)
+      )
     )
-  return markup`<section class="card events">
-    <h2>Recent events</h2>
-    ${lines.length === 0 && markup`<p class="muted">None yet.</p>`}
-    ${folded(lines, { noun: "events", shown: 10 }, list)}
-  </section>`
+  return element(
+    "section",
+    { class: "card events" },
+    element("h2", {}, "Recent events"),
+    lines.length === 0 && element("p", { class: "muted" }, "None yet."),
+    ...folded(lines, EVENTS_IN_VIEW, "Earlier events")
+  )
 }

@@ -1,7 +1,6 @@
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import { headers } from "./answers.ts"
 import { body, script, style } from "./assets.generated.ts"
-import { Markup, wholePage } from "./markup.ts"
 
 /** The page holds no data, so anyone may load it. The browser lets it run only its own script, and never in a frame. */
 export const page = (): HttpServerResponse.HttpServerResponse => {
@@ -16,7 +15,18 @@ export const page = (): HttpServerResponse.HttpServerResponse => {
     "form-action 'none'",
     "frame-ancestors 'none'"
   ]
-  return HttpServerResponse.text(wholePage("Resilience", new Markup(body), { nonce, script, style }), {
+  const html = `<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Resilience</title>
+<link rel="icon" href="data:,">
+<style nonce="${nonce}">${style}</style>
+${body}
+<script nonce="${nonce}">${script}</script>
+</html>
+`
+  return HttpServerResponse.text(html, {
     contentType: "text/html; charset=utf-8",
     headers: { ...headers, "content-security-policy": rules.join("; ") }
   })
