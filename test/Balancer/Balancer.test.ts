@@ -481,6 +481,20 @@ describe("an endpoint's decisions", () => {
     }).pipe(Effect.provideService(Metric.MetricRegistry, new Map()))
   )
 
+  it.effect("are counted too when they come after the endpoint has gone", () =>
+    Effect.gen(function* () {
+      const balancer = yield* Balancer.make("b", { circuitBreaker: { window: { calls: 1 } } }, { endpoints: ["a"] })
+      const call = yield* Effect.forkChild(
+        balancer.protect(() => Effect.delay(Effect.fail("down"), 100)),
+        { startImmediately: true }
+      )
+      yield* balancer.setEndpoints(["b"])
+      yield* advance(100)
+      yield* Fiber.await(call)
+      expect((yield* balancer.snapshot).totals.transitions.Open).toBe(1)
+    })
+  )
+
   it.effect("cannot flood the log when many endpoints fail together", () =>
     Effect.gen(function* () {
       const endpoints = Array.from({ length: 300 }, (_, index) => `e${index}`)

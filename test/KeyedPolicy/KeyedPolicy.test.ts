@@ -78,6 +78,23 @@ describe("a keyed policy", () => {
     }).pipe(Effect.provide(Logger.layer([logger])))
   })
 
+  it.effect.each([1, 1001])("waits, as it closes, for abandoned work under the last of %i keys", (keys) =>
+    Effect.gen(function* () {
+      const scope = yield* Scope.make()
+      const keyed = yield* Scope.provide(KeyedPolicy.make("hosts", { rateLimit: { limit: 100 } }), scope)
+      for (let key = 1; key < keys; key++) yield* keyed.protect(String(key), ok)
+      let settle = () => {}
+      const call = yield* start(keyed.tryPromise("last", () => new Promise<void>((resolve) => (settle = resolve))))
+      yield* timed(Fiber.interrupt(call))
+      expect((yield* keyed.snapshot).lingering).toBe(1)
+      const closing = yield* start(Scope.close(scope, Exit.void))
+      yield* advance(5000)
+      expect(closing.pollUnsafe()).toBeUndefined()
+      settle()
+      yield* Fiber.join(closing)
+    })
+  )
+
   it.effect("reconfigures present and future keys, all or none", () =>
     Effect.gen(function* () {
       const keyed = yield* KeyedPolicy.make("hosts", { timeout: 100 })

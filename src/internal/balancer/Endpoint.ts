@@ -1,12 +1,10 @@
-import type * as Context from "effect/Context"
 import type { EndpointSnapshot, EndpointState } from "../../Balancer.ts"
 import { Histogram } from "../collections/Histogram.ts"
 import { BulkheadGate } from "../sections/bulkhead/BulkheadGate.ts"
-import type { Gate } from "../runner/Gate.ts"
+import type { Gate, GateKind, Gauge } from "../runner/Gate.ts"
 import { RateGate } from "../sections/rateLimit/RateGate.ts"
 import { Member } from "./machines/Member.ts"
-import { registerGauges } from "../telemetry/metrics/register.ts"
-import { type GaugeDefinition, keyGaugesOf, type Metered } from "../telemetry/metrics/series.ts"
+import { gaugesOfGates } from "../telemetry/metrics/series.ts"
 import type { Trouble } from "../telemetry/Symptoms.ts"
 import type { Core } from "../policy/Core.ts"
 
@@ -20,7 +18,6 @@ export class Endpoint extends Member {
   /** Attempts that its gates turned away, whether or not another endpoint then took them. */
   refusals = 0
   value: unknown = undefined
-  private unregister: (() => void) | undefined = undefined
 
   constructor(name: string, core: Core) {
     super()
@@ -70,42 +67,22 @@ export class Endpoint extends Member {
     }
     return troubles.map((trouble) => ({ ...trouble, key }))
   }
-
-  addGauges(context: Context.Context<never>): void {
-    const { core } = this
-    // It has attempts, and their calls are the balancer's.
-    const ofGates = keyGaugesOf(core.gateKinds).filter(({ name }) => name !== "calls_in_flight")
-    const source: MeteredEndpoint = {
-      name: core.name,
-      sections: core.sections,
-      gateKinds: [],
-      reporter: core.reporter,
-      stateOf: (kind) => core.stateOf(kind),
-      keyGauges: [...GAUGES, ...ofGates],
-      endpoint: this
-    }
-    this.unregister = registerGauges(source, context, this.name)
-  }
-
-  removeGauges(): void {
-    this.unregister?.()
-    this.unregister = undefined
-  }
 }
 
-interface MeteredEndpoint extends Metered {
-  readonly endpoint: Endpoint
-}
-
-const gauge = (name: string, description: string, read: (endpoint: Endpoint) => number): GaugeDefinition => ({
+const gauge = (
+  name: string,
+  description: string,
+  read: (endpoint: EndpointSnapshot) => number
+): Gauge<EndpointSnapshot> => ({
   name: `endpoint_${name}`,
   description,
-  read: (source) => read((source as MeteredEndpoint).endpoint)
+  read
 })
 
-const GAUGES: ReadonlyArray<GaugeDefinition> = [
+export const endpointGauges = (kinds: ReadonlyArray<GateKind>): ReadonlyArray<Gauge<EndpointSnapshot>> => [
   gauge("in_flight", "Attempts running at this endpoint", ({ inFlight }) => inFlight),
-  gauge("resting", "1 while this endpoint gets only probes", ({ restsFor }) => Number(restsFor !== undefined)),
-  { ...gauge("latency_seconds", "Its recent latency", ({ latency }) => (latency || 0) / 1000), highest: true },
-  { ...gauge("failure_ratio", "Its recent failures, 0 to 1", ({ failureRate }) => failureRate), highest: true }
+  gauge("resting", "1 while this endpoint gets only probes", ({ state }) => Number(state === "resting")),
+  { ...gauge("latency_seconds", "Its recent latency", ({ latencyMillis = 0 }) => latencyMillis / 1000), highest: true },
+  { ...gauge("failure_ratio", "Its recent failures, 0 to 1", (each) => each.failurePercent / 100), highest: true },
+  ...gaugesOfGates(kinds).filter(({ perKey }) => perKey)
 ]

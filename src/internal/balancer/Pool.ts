@@ -1,5 +1,4 @@
 import * as Context from "effect/Context"
-import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import type { Snapshot } from "../../Balancer.ts"
 import type { Config } from "../config/Config.ts"
@@ -7,14 +6,12 @@ import { isGateKind } from "../runner/Section.ts"
 import { SECTION_KINDS } from "../sections/all.ts"
 import { Rotation } from "./machines/Rotation.ts"
 import type { Identity } from "../model/refusals.ts"
-import { spared, summarize, worstFirst } from "../telemetry/findings.ts"
-import { registerFindings } from "../telemetry/metrics/findings.ts"
-import { registerMetrics } from "../telemetry/metrics/register.ts"
+import { type Reading, spared, summarize, worstFirst } from "../telemetry/findings.ts"
+import type { PolicyMetrics } from "../telemetry/metrics/PolicyMetrics.ts"
 import type { Reporter } from "../telemetry/Reporter.ts"
 import type { Trouble } from "../telemetry/Symptoms.ts"
-import { awaitLingering } from "../policy/closing.ts"
 import { Core, type Surroundings } from "../policy/Core.ts"
-import { Endpoint } from "./Endpoint.ts"
+import { Endpoint, endpointGauges } from "./Endpoint.ts"
 import { EndpointGate } from "./EndpointGate.ts"
 import type { Entry } from "./endpoints.ts"
 import { whileObserving } from "./observing.ts"
@@ -29,26 +26,22 @@ export class Pool {
   readonly identity: Identity
   /** Has the deadline, the retries, the hedges and their budget. Its only gate chooses the endpoint. */
   readonly calls: Core
+  /** Its gates are its endpoints'. */
+  readonly gateKinds = []
   readonly rotation = new Rotation<Endpoint>((endpoint) => this.announce(endpoint))
   private readonly gate = new EndpointGate(this)
   private readonly context: Context.Context<never>
-  private hasGauges: boolean
-  private readonly removeCounters: () => void
-  private readonly removeFindings: () => void
+  /** Set if each endpoint is to have gauges. */
+  private readonly metrics: PolicyMetrics | undefined
   private byName = new Map<string, Endpoint>()
 
-  constructor(name: string, config: Config, { context, identity, metrics }: Surroundings & { metrics: boolean }) {
+  constructor(name: string, config: Config, { context, identity }: Surroundings, metrics: PolicyMetrics | undefined) {
     this.name = name
     this.identity = identity
     this.context = context
-    this.hasGauges = metrics
+    this.metrics = metrics
     const essentials = () => whileObserving(this, this.gate)
     this.calls = new Core(name, config, { context, identity, kinds: REPEATS, lastGate: this.gate, essentials })
-    this.removeCounters = registerMetrics(this.calls, context)
-    this.removeFindings = registerFindings(name, context, () => this.troubles())
-    this.reporter.watch(
-      (decision) => decision._tag === "StateChanged" && this.reporter.totals.transitions[decision.to]++
-    )
   }
 
   get config(): Config {
@@ -91,7 +84,9 @@ export class Pool {
     this.byName = new Map(endpoints.map((endpoint) => [endpoint.name, endpoint]))
     for (const endpoint of before.values()) {
       endpoint.isRemoved = !this.byName.has(endpoint.name)
-      if (endpoint.isRemoved) endpoint.removeGauges()
+      if (!endpoint.isRemoved) continue
+      endpoint.core.reporter.leave()
+      this.metrics?.remove(endpoint.name)
     }
     // An endpoint can be brought in gradually only while others carry the load.
     const hasCarriers = endpoints.some(({ name }) => before.has(name))
@@ -109,6 +104,10 @@ export class Pool {
   /** There may now be room for the calls that wait. */
   reconsider(): void {
     this.gate.reconsider(this.calls.timer.now())
+  }
+
+  readings(): ReadonlyArray<Reading> {
+    return this.calls.readings()
   }
 
   snapshot(): Snapshot {
@@ -139,23 +138,12 @@ export class Pool {
     return [...this.byName.keys()].flatMap((name) => this.troublesOf(name))
   }
 
-  /** Calls that come later are still protected, but leave no series behind. */
-  close(): Effect.Effect<void> {
-    return Effect.map(awaitLingering(this.name, [this.reporter]), () => {
-      this.hasGauges = false
-      for (const endpoint of this.byName.values()) endpoint.removeGauges()
-      this.removeCounters()
-      this.removeFindings()
-      this.reporter.close()
-      this.calls.timer.stopIfIdle()
-    })
-  }
-
   private open(name: string): Endpoint {
     const { context, identity } = this
-    const endpoint = new Endpoint(name, new Core(this.name, this.config, { context, identity, kinds: GATES }))
-    endpoint.core.reporter.partOf(this.reporter, name)
-    if (this.hasGauges) endpoint.addGauges(context)
+    const core = new Core(this.name, this.config, { context, identity, kinds: GATES })
+    const endpoint = new Endpoint(name, core)
+    core.reporter.partOf(this.reporter, name)
+    this.metrics?.add(name, endpointGauges(core.gateKinds), () => [endpoint.snapshot(core.timer.now())])
     return endpoint
   }
 

@@ -17,12 +17,12 @@ import type {
 import type { InvalidOptions } from "../../Errors.ts"
 import type { Options, Section } from "../../Options.ts"
 import type * as Policy from "../../Policy.ts"
-import { configure } from "../config/configure.ts"
 import { invalidOptions } from "../model/errors.ts"
 import { leaf, Struct, withDefault } from "../options/Option.ts"
 import { decodeOrThrow, show } from "../options/problems.ts"
 import { Flag } from "../options/schema.ts"
 import { Handle } from "../policy/handle.ts"
+import { openPolicy } from "../policy/lifetime.ts"
 import { declareService, throughService } from "../policy/service.ts"
 import { circuitOf } from "../policy/single.ts"
 import { checkEndpoints } from "./endpoints.ts"
@@ -43,13 +43,10 @@ export const makePool = Effect.fnUntraced(function* <R = never>(
   replicas: Replicas<Endpoint<unknown>, R>,
   serviceKey?: string
 ): Effect.fn.Return<Pool, InvalidOptions, Scope.Scope | R> {
-  const config = yield* configure(name, options)
-  const { metrics } = decodeOrThrow(name, ReplicasSchema, replicas)
-  const context = yield* Effect.context<never>()
-  const pool = yield* Effect.acquireRelease(
-    Effect.sync(() => new Pool(name, config, { context, identity: { serviceKey }, metrics })),
-    (pool) => pool.close()
-  )
+  const pool = yield* openPolicy(name, options, serviceKey, (config, around, metrics) => {
+    const hasGauges = decodeOrThrow(name, ReplicasSchema, replicas).metrics
+    return new Pool(name, config, around, hasGauges ? metrics : undefined)
+  })
   const { endpoints } = replicas
   yield* Array.isArray(endpoints) ? setEndpoints(pool, endpoints) : follow(pool, endpoints as Lists<R>)
   return pool

@@ -30,7 +30,7 @@ export class Saturation {
     const started = snapshot.totals.attempts - this.started
     this.shed += shed
     this.started += started
-    const saturated = isFull(snapshot) || (shed > 0 && shed >= (shed + started) * LEAST_SHED_SHARE)
+    const saturated = isFull(snapshot.bulkhead) || (shed > 0 && shed >= (shed + started) * LEAST_SHED_SHARE)
     // A limit that the fleet shares runs out on every instance at once.
     const isOwnLimit = snapshot.fleet === undefined
     this.streak = saturated && isOwnLimit && !snapshot.observeOnly ? this.streak + 1 : 0

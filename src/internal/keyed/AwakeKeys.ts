@@ -2,7 +2,6 @@ import { type Linked, List } from "../collections/List.ts"
 import type { Core } from "../policy/Core.ts"
 import type { Gate } from "../runner/Gate.ts"
 import { RateGate } from "../sections/rateLimit/RateGate.ts"
-import { addTotals } from "../telemetry/Reporter.ts"
 import type { Key } from "./Key.ts"
 import type { Members } from "./Members.ts"
 
@@ -53,8 +52,7 @@ export class AwakeKeys {
 
   /** The key's core, if it has one, has no calls and will get no more. The policy keeps its counts. */
   drop({ state }: Key): void {
-    if (state instanceof Awake && this.list.remove(state))
-      addTotals(this.policy.reporter.totals, state.core.reporter.totals)
+    if (state instanceof Awake && this.list.remove(state)) state.core.reporter.leave()
   }
 
   private lull(awake: Awake, now: number): void {

@@ -1,8 +1,8 @@
-import type * as Context from "effect/Context"
 import type { Decision } from "../../Event.ts"
-import type { Core } from "../policy/Core.ts"
-import { registerGauges } from "../telemetry/metrics/register.ts"
-import type { Metered } from "../telemetry/metrics/series.ts"
+import type { Gauge } from "../runner/Gate.ts"
+import type { Reading } from "../telemetry/findings.ts"
+import type { PolicyMetrics } from "../telemetry/metrics/PolicyMetrics.ts"
+import { keyGaugesOf } from "../telemetry/metrics/series.ts"
 import type { Members } from "./Members.ts"
 
 /** A metrics server pays for every series, so only this many keys have gauges of their own. */
@@ -18,18 +18,17 @@ const TROUBLE: ReadonlyArray<Decision["_tag"]> = ["Refused", "TimedOut", "StateC
  */
 export class KeyMetrics {
   private readonly policy: Members
-  private readonly context: Context.Context<never>
+  private readonly metrics: PolicyMetrics
+  private readonly gauges: ReadonlyArray<Gauge<Reading>>
   private readonly most: number
-  /** How to remove the gauges of each key that has any, and under `""` those of the rest. */
-  private readonly labelled = new Map<string, () => void>()
   private readonly calm = new Set<string>()
   /** When each was last in trouble, the earliest first. */
   private readonly troubled = new Map<string, number>()
-  private isClosed = false
 
-  constructor(policy: Members, context: Context.Context<never>, labelsKeys: boolean) {
+  constructor(policy: Members, metrics: PolicyMetrics, labelsKeys: boolean) {
     this.policy = policy
-    this.context = context
+    this.metrics = metrics
+    this.gauges = keyGaugesOf(policy.gateKinds)
     this.most = labelsKeys ? MOST_LABELLED : 0
   }
 
@@ -39,15 +38,13 @@ export class KeyMetrics {
   }
 
   coverRest(): void {
-    if (this.labelled.has("")) return
-    const { gateKinds, name, reporter, sections } = this.policy
-    const parts = (): ReadonlyArray<Metered> => this.policy.parts((key) => !this.labelled.has(key))
-    this.addGauges("", { name, sections, gateKinds, reporter, parts })
+    const { gauges, metrics, policy } = this
+    if (!metrics.has("")) metrics.add("", gauges, () => policy.readings((key) => !metrics.has(key)))
   }
 
   hear({ _tag }: Decision, key: string, now: number): void {
     if (this.most === 0 || !TROUBLE.includes(_tag)) return
-    if (!this.labelled.has(key)) {
+    if (!this.metrics.has(key)) {
       if (!this.makeRoom(now)) return
       this.label(key)
     }
@@ -57,16 +54,7 @@ export class KeyMetrics {
   }
 
   remove(key: string): void {
-    const removeGauges = this.labelled.get(key)
-    if (removeGauges === undefined) return
-    for (const keys of [this.labelled, this.calm, this.troubled]) keys.delete(key)
-    removeGauges()
-  }
-
-  /** Keys that come later leave no series behind. */
-  close(): void {
-    for (const key of this.labelled.keys()) this.remove(key)
-    this.isClosed = true
+    if (this.calm.delete(key) || this.troubled.delete(key)) this.metrics.remove(key)
   }
 
   private get hasRoom(): boolean {
@@ -74,22 +62,8 @@ export class KeyMetrics {
   }
 
   private label(key: string): void {
-    const { gateKinds, name, sections } = this.policy
-    const core = (): Core => this.policy.find(key)!
     this.calm.add(key)
-    this.addGauges(key, {
-      name,
-      sections,
-      gateKinds,
-      get reporter() {
-        return core().reporter
-      },
-      stateOf: (kind) => core().stateOf(kind)
-    })
-  }
-
-  private addGauges(key: string, source: Metered): void {
-    this.labelled.set(key, this.isClosed ? () => {} : registerGauges(source, this.context, key))
+    this.metrics.add(key, this.gauges, () => this.policy.find(key)!.readings())
   }
 
   private makeRoom(now: number): boolean {

@@ -4,13 +4,10 @@ import type * as Tracer from "effect/Tracer"
 import type { BulkheadFull } from "../../Errors.ts"
 import type { Decision } from "../../Event.ts"
 import type { Snapshot } from "../../KeyedPolicy.ts"
-import type { SectionName } from "../../Options.ts"
 import { KeyTable } from "../collections/KeyTable.ts"
 import type { Config } from "../config/Config.ts"
-import { changesBetween, settingsOf } from "../config/inForce.ts"
 import { sectionsOf } from "../config/sections.ts"
 import { SECTION_KINDS } from "../sections/all.ts"
-import { BreakerGate } from "../sections/circuitBreaker/BreakerGate.ts"
 import { BulkheadGate } from "../sections/bulkhead/BulkheadGate.ts"
 import type { Meters } from "../sections/rateLimit/machines/Meters.ts"
 import { RateGate } from "../sections/rateLimit/RateGate.ts"
@@ -25,14 +22,11 @@ import { LONGEST_KEY } from "../model/tenant.ts"
 import { optional, Struct, withDefault } from "../options/Option.ts"
 import { show } from "../options/problems.ts"
 import { callback, Flag, integer, PositiveDuration } from "../options/schema.ts"
-import { spared, summarize } from "../telemetry/findings.ts"
-import { registerFindings } from "../telemetry/metrics/findings.ts"
-import { registerMetrics } from "../telemetry/metrics/register.ts"
-import type { Metered } from "../telemetry/metrics/series.ts"
-import { addTotals, Reporter } from "../telemetry/Reporter.ts"
+import { isFull, type Reading, spared, summarize } from "../telemetry/findings.ts"
+import type { PolicyMetrics } from "../telemetry/metrics/PolicyMetrics.ts"
+import type { Reporter } from "../telemetry/Reporter.ts"
 import type { Trouble } from "../telemetry/Symptoms.ts"
-import { Timer } from "../time/Timer.ts"
-import { awaitLingering } from "../policy/closing.ts"
+import type { Timer } from "../time/Timer.ts"
 import { Core, type CoreOptions, type Surroundings } from "../policy/Core.ts"
 import { Awake, AwakeKeys } from "./AwakeKeys.ts"
 import { Key } from "./Key.ts"
@@ -58,49 +52,50 @@ export interface Pinned {
 }
 
 /** A keyed policy's state: its keys, and what they have in common. */
-export class Members implements Metered {
+export class Members {
   readonly kind = "keyed"
   readonly name: string
   readonly identity: Identity
   readonly timer: Timer
   /** Has the counts that no key's core has, and every key's durations. It carries every key's events to subscribers. */
   readonly reporter: Reporter
-  readonly sections: ReadonlyArray<SectionName>
   readonly gateKinds: ReadonlyArray<GateKind>
-  /** Its counters cover all keys, but their gauges are left to `metrics`. */
-  readonly keyGauges = []
   readonly table: KeyTable<Key>
   /** Called with each new core, before its first call. Test layers set it. */
   onNewKey: (core: Core) => void = constVoid
+  /** A core with no gates, for what is said of all keys together. No call goes through it. */
+  private readonly whole: Core
   private plans: Plans
   private readonly awake: AwakeKeys
   private readonly lobby = new Lobby(this)
   private readonly coreOptions: CoreOptions
   private readonly hasOnlyRateLimit: boolean
   private readonly metrics: KeyMetrics
-  private readonly removeCounters: () => void
-  private readonly removeFindings: () => void
 
-  constructor(name: string, config: Config, keys: typeof KeysSchema.Type, { context, identity }: Surroundings) {
+  constructor(
+    name: string,
+    keys: typeof KeysSchema.Type,
+    config: Config,
+    around: Surroundings,
+    metrics: PolicyMetrics
+  ) {
     const kinds = SECTION_KINDS.filter(({ section }) => config[section] !== undefined)
     this.name = name
-    this.identity = identity
+    this.identity = around.identity
     this.plans = new Plans(name, config, keys.optionsFor)
-    this.coreOptions = { context, identity, kinds }
-    this.timer = Timer.of(context)
-    const reporter = (this.reporter = new Reporter(name, context, this.timer))
-    this.sections = sectionsOf(config.options)
+    this.coreOptions = { ...around, kinds }
+    this.whole = new Core(name, config, { ...around, kinds: [] })
+    this.timer = this.whole.timer
+    this.reporter = this.whole.reporter
     this.gateKinds = kinds.filter(isGateKind)
-    this.hasOnlyRateLimit = this.sections.join() === "rateLimit"
+    this.hasOnlyRateLimit = sectionsOf(config.options).join() === "rateLimit"
     this.awake = new AwakeKeys(this, keys.capacity)
     this.table = new KeyTable(keys.capacity, keys.idleAfter, (key) => {
       this.awake.drop(key)
       this.metrics.remove(key.name)
     })
-    this.metrics = new KeyMetrics(this, context, keys.metrics)
-    this.removeCounters = registerMetrics(this, context)
-    this.removeFindings = registerFindings(name, context, () => this.troubles())
-    reporter.watch((decision: Decision & { readonly key?: string }) => {
+    this.metrics = new KeyMetrics(this, metrics, keys.metrics)
+    this.reporter.watch((decision: Decision & { readonly key?: string }) => {
       if (this.table.entries.has(decision.key!)) this.metrics.hear(decision, decision.key!, this.timer.now())
     })
   }
@@ -140,11 +135,12 @@ export class Members implements Metered {
   }
 
   /** A key that waits for room has calls to count, but what they hold at its gates is not in use. */
-  parts(isIncluded: (key: string) => boolean = constTrue): ReadonlyArray<Metered> {
-    const { gateKinds, lobby, name, sections } = this
-    return this.byKey()
-      .filter(([key]) => isIncluded(key))
-      .map(([key, core]) => (lobby.keys.has(key) ? { name, sections, gateKinds, reporter: core.reporter } : core))
+  readings(isIncluded: (key: string) => boolean = constTrue): ReadonlyArray<Reading> {
+    const readings = [this.whole.reading()]
+    for (const [key, core] of this.byKey()) {
+      if (isIncluded(key)) readings.push(this.lobby.keys.has(key) ? core.reporter.withParts() : core.reading())
+    }
+    return readings
   }
 
   /** The place for a call. Nothing if the key is new, there is no room for it, and the call does not wait. */
@@ -206,45 +202,30 @@ export class Members implements Metered {
 
   reconfigure(config: Config): void {
     const { lobby, table, timer } = this
-    const changes = changesBetween(this.config, config)
     const plans = (this.plans = new Plans(this.name, config, this.plans.optionsFor))
     for (const key of [...table.entries.values(), ...lobby.keys.values()]) {
       key.configure(plans.configOr(key.name, key.config), timer.now())
     }
     table.reconsider(timer.now())
     lobby.serve(timer.now())
-    this.reporter.report({ _tag: "Reconfigured", changes }, undefined)
+    this.whole.reconfigure(config)
   }
 
   snapshot(): Snapshot {
     const { capacity, entries, evicted } = this.table
     const now = this.timer.now()
-    const sum = this.reporter.counts()
-    const open: Array<string> = []
-    const forced: Array<string> = []
-    const failing: Array<string> = []
-    const full: Array<string> = []
-    for (const [key, core] of this.byKey()) {
-      const { inFlight, lingering, totals } = core.reporter
-      const slots = core.gate(BulkheadGate)?.snapshot()
-      addTotals(sum, { inFlight, lingering, totals })
-      if (this.lobby.keys.has(key)) continue
-      if (core.gate(BreakerGate)?.isRefusing(now)) open.push(key)
-      if (core.gate(BreakerGate)?.isForced(now)) forced.push(key)
-      if (core.reporter.failing()) failing.push(key)
-      if (slots !== undefined && slots.running >= slots.limit) full.push(key)
-    }
-    return {
-      name: this.name,
-      ...sum,
-      settings: settingsOf(this.config),
-      ...(this.config.observeOnly && { observeOnly: true }),
-      keys: { size: entries.size, capacity, evicted, open, forced, failing, full }
-    }
+    const seated = this.seated()
+    const keysWhere = (test: (core: Core) => unknown): Array<string> =>
+      seated.filter(([, core]) => test(core)).map(([key]) => key)
+    const open = keysWhere(({ breaker }) => breaker?.isRefusing(now))
+    const forced = keysWhere(({ breaker }) => breaker?.isForced(now))
+    const failing = keysWhere(({ reporter }) => reporter.failing())
+    const full = keysWhere((core) => isFull(core.gate(BulkheadGate)?.snapshot()))
+    return { ...this.whole.snapshot(), keys: { size: entries.size, capacity, evicted, open, forced, failing, full } }
   }
 
   troubles(): Array<Trouble> {
-    return [...this.reporter.symptoms.troubles(), ...summarize(this.troublesOfParts(), "the keys")]
+    return [...this.whole.troubles(), ...summarize(this.troublesOfParts(), "the keys")]
   }
 
   /** A key that is over its own limit is what the limit is there for, so that is only a warning. */
@@ -254,19 +235,11 @@ export class Members implements Metered {
   }
 
   troublesOfParts(): Array<Trouble> {
-    return this.byKey().flatMap(([key, core]) => (this.lobby.keys.has(key) ? [] : this.troublesOf(key, core)))
+    return this.seated().flatMap(([key, core]) => this.troublesOf(key, core))
   }
 
-  /** Calls that come later are still protected, but leave no series behind. */
-  close(): Effect.Effect<void> {
-    const reporters = this.parts().map((core) => core.reporter)
-    return Effect.map(awaitLingering(this.name, reporters), () => {
-      this.metrics.close()
-      this.removeCounters()
-      this.removeFindings()
-      this.reporter.close()
-      this.timer.stopIfIdle()
-    })
+  private seated(): ReadonlyArray<readonly [key: string, core: Core]> {
+    return this.byKey().filter(([key]) => !this.lobby.keys.has(key))
   }
 
   /** Keeps the key until `release`. Returns nothing if it is new, there is no room for it, or others wait for room. */

@@ -8,30 +8,23 @@ import type { BulkheadFull, InvalidOptions } from "../../Errors.ts"
 import type { Circuit, KeyedPolicy, KeyOptions, Methods, ServiceClass } from "../../KeyedPolicy.ts"
 import type { Options, Section } from "../../Options.ts"
 import type * as Policy from "../../Policy.ts"
-import { configure } from "../config/configure.ts"
 import { checkOrder } from "../sections/circuitBreaker/orders.ts"
 import { decodeOrThrow } from "../options/problems.ts"
 import type { Target } from "../runner/Target.ts"
 import { type FullRunner, Handle } from "../policy/handle.ts"
+import { openPolicy } from "../policy/lifetime.ts"
 import { KeysSchema, Members, type Pinned } from "./Members.ts"
 import { protectAll } from "../policy/protectAll.ts"
 import { declareService, throughService } from "../policy/service.ts"
 import { circuitOf, runnerOf } from "../policy/single.ts"
 
-export const makeMembers = Effect.fnUntraced(function* (
+export const makeMembers = (
   name: string,
   options: Options,
   keys: object,
   serviceKey?: string
-): Effect.fn.Return<Members, InvalidOptions, Scope.Scope> {
-  const config = yield* configure(name, options)
-  const keysConfig = decodeOrThrow(name, KeysSchema, keys)
-  const context = yield* Effect.context<never>()
-  return yield* Effect.acquireRelease(
-    Effect.sync(() => new Members(name, config, keysConfig, { context, identity: { serviceKey } })),
-    (members) => members.close()
-  )
-})
+): Effect.Effect<Members, InvalidOptions, Scope.Scope> =>
+  openPolicy(name, options, serviceKey, (...rest) => new Members(name, decodeOrThrow(name, KeysSchema, keys), ...rest))
 
 /** The public face of a keyed policy. Test layers give a runner of their own for a key. */
 export const keyedOf = <S extends Section>(

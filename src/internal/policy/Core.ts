@@ -6,7 +6,6 @@ import type { SectionName } from "../../Options.ts"
 import type { FleetState, SectionStates, Snapshot } from "../../Snapshot.ts"
 import type { Config } from "../config/Config.ts"
 import { changesBetween, settingsOf } from "../config/inForce.ts"
-import { sectionsOf } from "../config/sections.ts"
 import type { Identity } from "../model/refusals.ts"
 import { type Essentials, Observer } from "../observing/Observer.ts"
 import { tapped } from "../observing/taps.ts"
@@ -16,8 +15,7 @@ import type { Plan } from "../runner/Plan.ts"
 import { type Draft, isGateKind, type RepeatSection, type SectionHost, type SectionKind } from "../runner/Section.ts"
 import type { Host, Place, Target } from "../runner/Target.ts"
 import type { BreakerGate } from "../sections/circuitBreaker/BreakerGate.ts"
-import { troublesIn } from "../telemetry/findings.ts"
-import type { Metered } from "../telemetry/metrics/series.ts"
+import { type Reading, troublesIn } from "../telemetry/findings.ts"
 import { Reporter } from "../telemetry/Reporter.ts"
 import type { Trouble } from "../telemetry/Symptoms.ts"
 import { Timer } from "../time/Timer.ts"
@@ -51,13 +49,12 @@ interface Membership {
 }
 
 /** A policy's state: a gate for each section that has one, and what its calls share. The sections never change. */
-export class Core implements Target, Place, Host, SectionHost, Metered {
+export class Core implements Target, Place, Host, SectionHost {
   readonly kind = "single"
   readonly name: string
   readonly identity: Identity
   readonly timer: Timer
   readonly reporter: Reporter
-  readonly sections: ReadonlyArray<SectionName>
   sqlAilment: Host["sqlAilment"] = undefined
   readonly gateKinds: ReadonlyArray<GateKind>
   readonly allGates: Gate | undefined
@@ -80,7 +77,6 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
     this.options = options
     this.timer = Timer.of(context)
     this.reporter = new Reporter(name, context, this.timer)
-    this.sections = sectionsOf(config.options)
     const own = kinds.filter(({ section }) => config[section] !== undefined)
     this.gateKinds = own.filter(isGateKind)
     this.sectionGates = this.gateKinds.map((Kind) => new Kind(config[Kind.section] as never, this))
@@ -140,30 +136,29 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
     this.plan = this.planFor(this.current)
   }
 
-  stateOf(kind: GateKind): unknown {
-    return this.gate(kind)?.snapshot(this.timer.now())
+  reading(): Reading {
+    const { inFlight, lingering } = this.reporter
+    return { inFlight, lingering, ...this.states() }
+  }
+
+  readings(): ReadonlyArray<Reading> {
+    return [this.reading()]
   }
 
   snapshot(): Snapshot {
-    const { fleet, name, reporter } = this
     const { budget } = this.plan
     return {
-      name,
-      ...reporter.counts(),
+      name: this.name,
+      ...this.reporter.counts(),
       settings: settingsOf(this.current),
-      ...(this.current.observeOnly && { observeOnly: true }),
-      ...(fleet && { fleet: { ...fleet } }),
-      ...this.gateStates(),
+      ...this.states(),
       ...(budget && { retry: { budget: budget.available(this.timer.now()) } })
     }
   }
 
   /** What is wrong with it now. */
   troubles(): Array<Trouble> {
-    const { current, fleet, reporter } = this
-    const policy = { inFlight: reporter.inFlight, ...(fleet && { fleet }), ...this.gateStates() }
-    const ofGates = troublesIn(current.observeOnly ? { ...policy, observeOnly: true } : policy)
-    return [...ofGates, ...reporter.symptoms.troubles(), ...(this.options.troubles?.() ?? [])]
+    return [...troublesIn(this.reading()), ...this.reporter.symptoms.troubles(), ...(this.options.troubles?.() ?? [])]
   }
 
   /** For how much longer a fresh policy would let through more than this one. */
@@ -194,7 +189,17 @@ export class Core implements Target, Place, Host, SectionHost, Metered {
   }
 
   gateStates(): Partial<SectionStates> {
-    return Object.fromEntries(this.gateKinds.map((kind) => [kind.section, this.stateOf(kind)]))
+    const now = this.timer.now()
+    return Object.fromEntries(this.gateKinds.map((kind) => [kind.section, this.gate(kind)!.snapshot(now)]))
+  }
+
+  private states(): Omit<Reading, "inFlight" | "lingering"> {
+    const { current, fleet } = this
+    return {
+      ...(current.observeOnly && { observeOnly: true }),
+      ...(fleet && { fleet: { ...fleet } }),
+      ...this.gateStates()
+    }
   }
 
   private planFor(config: Config): Plan {

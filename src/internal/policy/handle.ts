@@ -38,7 +38,7 @@ export interface FullRunner extends Runner {
   ) => Effect.Effect<A, E | Unavailable>
 }
 
-type PolicyState = Core | Members | Pool
+export type PolicyState = Core | Members | Pool
 
 const IDS = { single: "Policy", keyed: "KeyedPolicy", balanced: "Balancer" }
 

@@ -6,7 +6,6 @@ import type { InvalidOptions } from "../../Errors.ts"
 import type { Options, Section } from "../../Options.ts"
 import type { Circuit, Methods, Policy, ServiceClass } from "../../Policy.ts"
 import type { Snapshot } from "../../Snapshot.ts"
-import { configure } from "../config/configure.ts"
 import type { SectionKind } from "../runner/Section.ts"
 import { checkOrder } from "../sections/circuitBreaker/orders.ts"
 import { observableEffect, observablePromise } from "../observing/lifting.ts"
@@ -14,15 +13,12 @@ import { run } from "../runner/Call.ts"
 import { checkedPromise } from "../runner/promiseBody.ts"
 import type { Target } from "../runner/Target.ts"
 import { protectStream } from "../stream/stream.ts"
-import { registerFindings } from "../telemetry/metrics/findings.ts"
-import { registerMetrics } from "../telemetry/metrics/register.ts"
-import { awaitLingering } from "./closing.ts"
 import { Core, type CoreOptions } from "./Core.ts"
 import { type FullRunner, Handle, untyped } from "./handle.ts"
+import { openPolicy } from "./lifetime.ts"
 import { protectAll } from "./protectAll.ts"
 import { declareService, throughService } from "./service.ts"
 
-/** A core with its metrics, for as long as the scope lasts. Calls that are running when it closes finish as usual. */
 export const makeCore = (
   name: string,
   options: Options,
@@ -30,21 +26,7 @@ export const makeCore = (
     readonly serviceKey?: string | undefined
   }
 ): Effect.Effect<Core, InvalidOptions, Scope.Scope> =>
-  Effect.gen(function* () {
-    const config = yield* configure(name, options)
-    const context = yield* Effect.context<never>()
-    const core = new Core(name, config, { ...more, context, identity: { serviceKey: more.serviceKey } })
-    yield* Effect.acquireRelease(
-      Effect.sync(() => [registerMetrics(core, context), registerFindings(name, context, () => core.troubles())]),
-      (removals) =>
-        Effect.map(awaitLingering(name, [core.reporter]), () => {
-          for (const remove of removals) remove()
-          core.reporter.close()
-          core.timer.stopIfIdle()
-        })
-    )
-    return core
-  })
+  openPolicy(name, options, more.serviceKey, (config, around) => new Core(name, config, { ...more, ...around }))
 
 export const makePolicy = <S extends Section>(
   name: string,

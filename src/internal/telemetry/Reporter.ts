@@ -49,17 +49,18 @@ export const noTotals = (): DeepMutable<Totals> => ({
   hedgesWon: 0
 })
 
-export const addTotals = <T extends object>(sum: T, counts: T): void => {
+export const addTotals = <T extends object>(sum: T, counts: T): T => {
   for (const name in counts) {
     const count = counts[name]
     if (typeof count === "number") (sum[name] as number) += count
     else addTotals(sum[name] as object, count as object)
   }
+  return sum
 }
 
 /** Takes a policy's decisions to its counters, the caller's span, the log and any subscribers. */
 export class Reporter {
-  readonly totals = noTotals()
+  totals = noTotals()
   readonly attemptLatency: Histogram
   /** Only of attempts that had to wait for a slot. */
   readonly queueLatency: Histogram
@@ -75,6 +76,7 @@ export class Reporter {
   readonly timer: Timer
   private readonly diagnosis = new Diagnosis()
   private whole: Reporter | undefined = undefined
+  private parts: Set<Reporter> | undefined = undefined
   private key: string | undefined = undefined
   private tenants: TenantTally | undefined = undefined
   private keyLog: KeyLog | undefined = undefined
@@ -140,6 +142,20 @@ export class Reporter {
     this.key = key
     this.attemptLatency.whole = whole.attemptLatency
     this.queueLatency.whole = whole.queueLatency
+    ;(whole.parts ??= new Set()).add(this)
+  }
+
+  /** Its key or endpoint has gone. The whole keeps its counts, and gets any that calls still running there add. */
+  leave(): void {
+    if (this.whole!.parts!.delete(this)) this.totals = addTotals(this.whole!.totals, this.totals)
+  }
+
+  /** A copy of its counts, with those of its keys or endpoints. */
+  withParts(): Pick<Snapshot, "inFlight" | "lingering" | "totals"> {
+    const sum = { inFlight: 0, lingering: 0, totals: noTotals() }
+    for (const { inFlight, lingering, totals } of [this, ...(this.parts ?? [])])
+      addTotals(sum, { inFlight, lingering, totals })
+    return sum
   }
 
   /** Counts a call, or a refusal, for its caller's tenant if it has one. */
@@ -215,15 +231,15 @@ export class Reporter {
   }
 
   untilNoneLingers(): Effect.Effect<void> {
-    return Effect.suspend(() => (this.lingeringNow === 0 ? Effect.void : (this.noneLingers = Latch.makeUnsafe()).await))
+    const own = Effect.suspend(() =>
+      this.lingeringNow === 0 ? Effect.void : (this.noneLingers = Latch.makeUnsafe()).await
+    )
+    return Effect.all([own, ...[...(this.parts ?? [])].map((part) => part.untilNoneLingers())], { discard: true })
   }
 
-  /** A copy. */
-  counts(): DeepMutable<Pick<Snapshot, "inFlight" | "lingering" | "totals" | "failing" | "tenants">> {
+  counts(): Pick<Snapshot, "inFlight" | "lingering" | "totals" | "failing" | "tenants"> {
     const failing = this.failing()
-    const totals = structuredClone(this.totals)
-    const tenants = this.tenants && { tenants: this.tenants.state() }
-    return { inFlight: this.inFlight, lingering: this.lingeringNow, totals, ...(failing && { failing }), ...tenants }
+    return { ...this.withParts(), ...(failing && { failing }), ...(this.tenants && { tenants: this.tenants.state() }) }
   }
 
   close(): void {

@@ -1,4 +1,3 @@
-import type { DeepMutable } from "effect/Types"
 import type { TenantsState } from "../../Snapshot.ts"
 import type { Timer } from "../time/Timer.ts"
 
@@ -73,7 +72,7 @@ export class TenantTally {
     this.refusals = new Frequent(timer)
   }
 
-  state(): DeepMutable<TenantsState> {
+  state(): TenantsState {
     return {
       busiest: this.calls.top().map(({ count, id }) => ({ id, calls: count })),
       refused: this.refusals.top().map(({ count, id }) => ({ id, refusals: count }))

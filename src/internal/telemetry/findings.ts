@@ -4,7 +4,8 @@ import type { Severity } from "../../Health.ts"
 import type { SectionStates, Snapshot } from "../../Snapshot.ts"
 import { endingWith, type Trouble } from "./Symptoms.ts"
 
-type States = Pick<Snapshot, "bulkhead" | "circuitBreaker" | "fleet" | "inFlight" | "observeOnly">
+/** How a policy, a key or an endpoint stands at one moment. Its findings and its gauges go by this. */
+export type Reading = Pick<Snapshot, "fleet" | "inFlight" | "lingering" | "observeOnly"> & Partial<SectionStates>
 
 /** As the metric has them, where 0 is no finding. */
 export const SEVERITIES: Readonly<Record<Severity, number>> = { notice: 1, warning: 2, critical: 3 }
@@ -16,16 +17,16 @@ export const worstPartFirst = (a: Trouble, b: Trouble): number =>
   worstFirst(a, b) || Number(a.key! > b.key!) - Number(a.key! < b.key!)
 
 /** A fleet may leave an idle instance no slots, and 0 of 0 is not full. */
-export const isFull = ({ bulkhead }: Pick<Snapshot, "bulkhead">): boolean =>
+export const isFull = (bulkhead: Snapshot["bulkhead"]): boolean =>
   bulkhead !== undefined && bulkhead.running >= Math.max(1, bulkhead.limit)
 
 /** What the state of a policy's gates shows at this moment. */
-export const troublesIn = (states: States): Array<Trouble> => {
+export const troublesIn = (states: Reading): Array<Trouble> => {
   const { bulkhead, circuitBreaker, fleet, observeOnly } = states
   const troubles = circuitBreaker === undefined ? [] : circuitTroubles(circuitBreaker, states)
   // A fleet keeps each share close to its load, so a share that is used up is trouble only if it cannot grow.
   const canGrow = fleet?.connected === true && !fleet.outOfSlots
-  if (isFull(states) && !canGrow) {
+  if (isFull(bulkhead) && !canGrow) {
     const message = `${bulkhead!.running} of ${bulkhead!.limit} slots ${observeOnly ? "would be" : "are"} taken`
     troubles.push({ reason: "bulkheadFull", severity: observeOnly ? "notice" : "warning", message })
   }
@@ -40,7 +41,7 @@ export const troublesIn = (states: States): Array<Trouble> => {
   return troubles
 }
 
-const circuitTroubles = (circuit: SectionStates["circuitBreaker"], policy: States): Array<Trouble> => {
+const circuitTroubles = (circuit: SectionStates["circuitBreaker"], policy: Reading): Array<Trouble> => {
   const { byFleet, forced, lastError, order, state } = circuit
   const isObserved = circuit.observeOnly || policy.observeOnly
   const how = forced ? describeOrder(order) : isObserved ? " (only observed)" : byFleet ? " (by the fleet)" : ""

@@ -1,26 +1,8 @@
 /** Every metric of a policy. Names here lack the `resilience_` prefix. */
-import { memoize } from "effect/Function"
 import type { SectionName } from "../../../Options.ts"
-import type { FleetState, Totals } from "../../../Snapshot.ts"
+import type { SectionStates, Totals } from "../../../Snapshot.ts"
 import type { GateKind, Gauge } from "../../runner/Gate.ts"
-import type { Reporter } from "../Reporter.ts"
-
-/** What metrics are read from: a policy, a keyed policy as a whole, or one key or endpoint. */
-export interface Metered {
-  readonly name: string
-  readonly sections: ReadonlyArray<SectionName>
-  readonly reporter: Reporter
-  readonly config?: { readonly observeOnly: boolean }
-  readonly fleet?: FleetState | undefined
-  readonly gateKinds: ReadonlyArray<GateKind>
-  /** In place of the usual gauges for its key. */
-  readonly keyGauges?: ReadonlyArray<GaugeDefinition>
-  stateOf?(kind: GateKind): unknown
-  /** Keys whose totals and gauges are added to its own. */
-  parts?(): ReadonlyArray<Metered>
-}
-
-export const withParts = (source: Metered): ReadonlyArray<Metered> => [source, ...(source.parts?.() ?? [])]
+import type { Reading } from "../findings.ts"
 
 export interface Definition {
   readonly name: string
@@ -35,11 +17,11 @@ interface CounterDefinition extends Definition {
   readonly label?: string
 }
 
-export interface HistogramDefinition extends Definition {
+interface HistogramDefinition extends Definition {
   readonly latency: "attemptLatency" | "queueLatency"
 }
 
-export type GaugeDefinition = Gauge<Metered>
+type Gauges = ReadonlyArray<Gauge<Reading>>
 
 export const COUNTERS: ReadonlyArray<CounterDefinition> = [
   { name: "calls_total", description: "Calls that ended, apart from refused ones", total: "calls", label: "outcome" },
@@ -87,27 +69,27 @@ export const HISTOGRAMS: ReadonlyArray<HistogramDefinition> = [
   }
 ]
 
-const ownGauges: ReadonlyArray<GaugeDefinition> = [
+const ownGauges: Gauges = [
   {
     name: "calls_in_flight",
     description: "Calls that have begun and not returned",
-    read: ({ reporter }) => reporter.inFlight,
+    read: ({ inFlight }) => inFlight,
     perKey: true
   },
   {
     name: "attempts_lingering",
     description: "Attempts still running after a timeout or an interruption",
-    read: ({ reporter }) => reporter.lingering
+    read: ({ lingering }) => lingering
   },
   {
     name: "observe_only",
     description: "1 while the policy only observes, and its gates refuse nothing",
-    read: ({ config }) => Number(config?.observeOnly === true),
+    read: ({ observeOnly }) => Number(observeOnly === true),
     highest: true
   }
 ]
 
-const fleetGauges: ReadonlyArray<GaugeDefinition> = [
+const fleetGauges: Gauges = [
   {
     name: "fleet_instances",
     description: "Instances last seen, or 0 if not shared",
@@ -122,26 +104,15 @@ const fleetGauges: ReadonlyArray<GaugeDefinition> = [
   }
 ]
 
+/** They read 0 where there is no gate. A keyed policy as a whole has none. Nor has a balancer, which may share a name with a plain policy. */
+export const gaugesOfGates = (kinds: ReadonlyArray<GateKind>): ReadonlyArray<Gauge<Partial<SectionStates>>> =>
+  kinds.flatMap(({ gauges, section }) =>
+    gauges.map((gauge) => ({ ...gauge, read: (states) => (states[section] ? gauge.read(states[section]) : 0) }))
+  )
+
 /** A policy joins its fleet after it is built, so every policy with a gate to share has the fleet's gauges. */
-const gaugesOf = (gateKinds: Metered["gateKinds"]): ReadonlyArray<GaugeDefinition> => [
-  ...ownGauges,
-  ...gateKinds.flatMap((kind) =>
-    kind.gauges.map((gauge) => ({
-      ...gauge,
-      read: (source: Metered) => {
-        // A keyed policy as a whole has no gates. Nor has a balancer, which may share a name with a plain policy.
-        const state = source.stateOf?.(kind)
-        return state === undefined ? 0 : gauge.read(state)
-      }
-    }))
-  ),
-  ...(gateKinds.length > 0 ? fleetGauges : [])
-]
+export const policyGaugesOf = (kinds: ReadonlyArray<GateKind>): Gauges =>
+  [...ownGauges, ...gaugesOfGates(kinds), ...(kinds.length > 0 ? fleetGauges : [])].filter(({ perKey }) => !perKey)
 
-export const policyGaugesOf = (gateKinds: Metered["gateKinds"]): ReadonlyArray<GaugeDefinition> =>
-  gaugesOf(gateKinds).filter(({ perKey }) => !perKey)
-
-/** Every new key of a policy asks for the same ones. */
-export const keyGaugesOf = memoize((gateKinds: Metered["gateKinds"]): ReadonlyArray<GaugeDefinition> =>
-  gaugesOf(gateKinds).filter(({ perKey }) => perKey)
-)
+export const keyGaugesOf = (kinds: ReadonlyArray<GateKind>): Gauges =>
+  [...ownGauges, ...gaugesOfGates(kinds)].filter(({ perKey }) => perKey)

@@ -13,49 +13,63 @@ export type Labels = Metric.Metric.AttributeSet
 const MOST_CLOSED = 100
 
 /** An entry of the `MetricRegistry`. */
-export type Series = Metric.Metric.Metadata<unknown, unknown>
+type Entry = Metric.Metric.Metadata<unknown, unknown>
+
+/** One series, whose state is found in its group's reading. `name` lacks the `resilience_` prefix. */
+export interface Series<Reading> {
+  readonly type: "Counter" | "Gauge" | "Histogram"
+  readonly definition: { readonly name: string; readonly description: string }
+  readonly labels: Labels
+  readonly stateIn: (reading: Reading) => unknown
+}
 
 /** Some series, and the open sources behind them. */
-export interface Group<Source> {
+export interface Group<Source, Reading> {
   readonly sources: { readonly size: number; add(source: Source): void; delete(source: Source): boolean }
-  readonly series: ReadonlyArray<Series>
+  readonly read: () => Reading
+  readonly series: ReadonlyArray<Series<Reading>>
   /** Without this, the series exist only while there is a source. */
   readonly outlivesSources?: true
 }
 
 interface Groups {
   /** Each with the names of its entries in the registry. */
-  readonly byId: Map<string, readonly [group: Group<unknown>, entries: ReadonlyArray<string>]>
+  readonly byId: Map<string, readonly [group: Omit<Group<unknown, unknown>, "series">, entries: ReadonlyArray<string>]>
   /** Those with no open source, oldest first. */
   readonly closed: Set<string>
 }
 
 const groupsIn = memoize<Metric.MetricRegistry, Groups>(() => ({ byId: new Map(), closed: new Set() }))
 
-/** `name` lacks the `resilience_` prefix. */
-export const seriesOf = <Type extends Metric.Metric.Type>(
-  type: Type,
-  { description, name }: { readonly name: string; readonly description: string },
-  attributes: Labels,
-  get: () => Extract<Metric.Metric.Snapshot, { type: Type }>["state"]
-): Series => ({
-  id: `resilience_${name}`,
-  type,
-  description,
-  attributes,
-  hooks: { get, update: constVoid, modify: constVoid }
-})
+/** A scrape reads a group's series in order, so the reading, which can take in many keys, is made once for all of them. */
+const entriesFor = <Reading>({ read, series }: Group<unknown, Reading>): Array<Entry> => {
+  let reading: Reading | undefined
+  return series.map(({ definition: { description, name }, labels: attributes, stateIn, type }, index) => {
+    const get = (): unknown => {
+      const current = index === 0 ? read() : (reading ?? read())
+      reading = index === series.length - 1 ? undefined : current
+      return stateIn(current)
+    }
+    return {
+      id: `resilience_${name}`,
+      type,
+      description,
+      attributes,
+      hooks: { get, update: constVoid, modify: constVoid }
+    }
+  })
+}
 
 /**
  * Adds a source to the group of this kind that has its own labels and those around it, and returns how to take it out.
  * The first source has the group made.
  */
-export const share = <Source>(
+export const share = <Source, Reading>(
   source: Source,
   context: Context.Context<never>,
   kind: string,
   own: Labels,
-  make: (labels: Labels) => Group<Source>
+  make: (labels: Labels) => Group<Source, Reading>
 ): (() => void) => {
   const registry = Context.get(context, Metric.MetricRegistry)
   const { byId, closed } = groupsIn(registry)
@@ -65,7 +79,7 @@ export const share = <Source>(
     const group = make(labels)
     const entries = group.series.map((_, index) => id + index)
     // `Metric.registerUnsafe` does the same, but serialises the labels twice, which a new key cannot afford.
-    entries.forEach((entry, index) => registry.set(entry, group.series[index]!))
+    entriesFor(group).forEach((metadata, index) => registry.set(entries[index]!, metadata))
     byId.set(id, [group, entries])
   }
   const remove = (id: string): void => {

@@ -1,20 +1,27 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Metric } from "effect"
+import { type Context, Effect, Metric } from "effect"
 import { PrometheusMetrics } from "effect/observability"
+import { vi } from "vitest"
 import { Bulkhead, CircuitBreaker, KeyedPolicy, TimeLimiter } from "../../../src/index.ts"
 import { SECTION_KINDS } from "../../../src/internal/sections/all.ts"
 import { Core } from "../../../src/internal/policy/Core.ts"
-import { type Config, validate } from "../../../src/internal/kit.ts"
-import { registerGauges, registerMetrics } from "../../../src/internal/telemetry/metrics/register.ts"
+import type { Members } from "../../../src/internal/keyed/Members.ts"
+import { type Config, stateOf, validate } from "../../../src/internal/kit.ts"
+import { sectionsOf } from "../../../src/internal/config/sections.ts"
+import { PolicyMetrics } from "../../../src/internal/telemetry/metrics/PolicyMetrics.ts"
+import { keyGaugesOf } from "../../../src/internal/telemetry/metrics/series.ts"
 import { advance, outcome, start } from "../../support.ts"
 import { closable, isolated, scrape } from "./support.ts"
 import { collectGarbage } from "../../process.ts"
 
 const configOf = (options: Config["options"]) => Effect.runSync(validate("test", options))
 
-const openCore = (name: string, config: Config, context: Parameters<typeof registerMetrics>[1], key?: string) => {
+const openCore = (name: string, config: Config, context: Context.Context<never>, key?: string) => {
   const core = new Core(name, config, { context, kinds: SECTION_KINDS, identity: { serviceKey: undefined } })
-  return { core, close: key === undefined ? registerMetrics(core, context) : registerGauges(core, context, key) }
+  const metrics = new PolicyMetrics(name, sectionsOf(config.options), context)
+  if (key === undefined) metrics.addWhole(core)
+  else metrics.add(key, keyGaugesOf(core.gateKinds), () => core.readings())
+  return { core, close: () => metrics.close() }
 }
 
 const SUCCESSES = "calls_total{outcome=success}"
@@ -126,6 +133,17 @@ describe("the members of a keyed policy", () => {
       expect((yield* Metric.MetricRegistry).size).toBe(size)
       expect(yield* keys).toEqual(["busy", "tenant-1999"])
       expect(yield* scrape("api")).toMatchObject({ [SUCCESSES]: 2000, "bulkhead_running{key=busy}": 1 })
+    }).pipe(isolated)
+  )
+
+  it.effect("are listed once for each group of series in a scrape, however many series there are", () =>
+    Effect.gen(function* () {
+      const api = yield* KeyedPolicy.make("api", options, { metrics: false })
+      yield* api.protect("key", Effect.void)
+      const listings = vi.spyOn(stateOf(api) as Members, "byKey")
+      yield* scrape("api")
+      // For the policy's gauges, for those that its keys share, and for its findings.
+      expect(listings).toHaveBeenCalledTimes(3)
     }).pipe(isolated)
   )
 
