@@ -6,7 +6,7 @@ import type * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import type { BulkheadFull, InvalidOptions } from "./Errors.ts"
-import { makeKeyed, makeKeyedService } from "./internal/keyed/keyed.ts"
+import { keyedOf, makeKeyedService, makeMembers } from "./internal/keyed/keyed.ts"
 import type { Exactly, Options, Overrides, Section, SectionsOf } from "./Options.ts"
 import type * as Policy from "./Policy.ts"
 
@@ -179,7 +179,8 @@ export const make = <const O extends Options>(
   name: string,
   options: Exactly<O, Options>,
   keys: NoInfer<KeyOptions<SectionsOf<O>>> = {}
-): Effect.Effect<KeyedPolicy<SectionsOf<O>>, never, Scope.Scope> => Effect.orDie(makeKeyed(name, options, keys))
+): Effect.Effect<KeyedPolicy<SectionsOf<O>>, never, Scope.Scope> =>
+  Effect.map(Effect.orDie(makeMembers(name, options, keys)), (members) => keyedOf(members))
 
 /**
  * Declares a keyed policy as a service.

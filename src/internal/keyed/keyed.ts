@@ -1,6 +1,5 @@
 /** A keyed policy, as a value and as a service. */
 import * as Effect from "effect/Effect"
-import { dual } from "effect/Function"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
@@ -16,7 +15,7 @@ import { openPolicy } from "../policy/lifetime.ts"
 import { KeysSchema, Members, type Pinned } from "./Members.ts"
 import { protectAll } from "../policy/protectAll.ts"
 import { declareService, throughService } from "../policy/service.ts"
-import { circuitOf, runnerOf } from "../policy/single.ts"
+import { circuitOf, eitherWay, isEffect, runnerOf } from "../policy/single.ts"
 
 export const makeMembers = (
   name: string,
@@ -39,31 +38,23 @@ export const keyedOf = <S extends Section>(
     circuit: (members.config.circuitBreaker && keyedCircuit(members)) as KeyedPolicy<S>["circuit"]
   })
 
-export const makeKeyed = <S extends Section>(
-  name: string,
-  options: Options,
-  keys: KeyOptions<S>,
-  serviceKey?: string
-): Effect.Effect<KeyedPolicy<S>, InvalidOptions, Scope.Scope> =>
-  Effect.map(makeMembers(name, options, keys, serviceKey), (members) => keyedOf<S>(members))
-
 export const makeKeyedService = <Self, Name extends string, S extends Section>(
   name: Name,
   options: Options,
   keys: KeyOptions<S>
 ): ServiceClass<Self, Name, S> => {
   const service = declareService<Self, Name, KeyedPolicy<S>>("KeyedPolicy", name, options, (options, serviceKey) =>
-    makeKeyed(name, options, keys, serviceKey)
+    Effect.map(makeMembers(name, options, keys, serviceKey), (members) => keyedOf<S>(members))
   )
   const runner = (key: string): FullRunner => throughService(service, (policy) => runnerFor(policy, key))
   return Object.assign(service, methodsOf<S, Self>(runner), { "~keys": keys })
 }
 
-type KeyFirst<T> = Readonly<Record<keyof T, (key: string, work: unknown, call: unknown) => never>>
+type KeyFirst<T, Argument, Result> = Readonly<Record<keyof T, (key: string, work: Argument, call: Argument) => Result>>
 
 /** One key of a keyed policy, for code that states the exact error type itself. */
 export const runnerFor = (policy: Policy.Any, key: string): FullRunner => {
-  const keyed = policy as Policy.Any & KeyFirst<FullRunner>
+  const keyed = policy as Policy.Any & KeyFirst<FullRunner, unknown, never>
   return {
     tryPromise: (options, call) => keyed.tryPromise(key, options, call),
     protect: (effect, call) => keyed.protect(key, effect, call),
@@ -104,23 +95,13 @@ const keyedCircuit = (members: Members): Circuit => {
   }
 }
 
-const methodsOf = <S extends Section, Needs>(runner: (key: string) => FullRunner): Methods<S, Needs> => ({
-  tryPromise: (key: string, options: Policy.PromiseOptions<unknown, unknown>, call?: unknown) =>
-    runner(key).tryPromise(options, call as never) as never,
-  protectAll: (key, service, calls) => protectAll(runner(key), service, calls as never) as never,
-  protect: keyFirst(Effect.isEffect, (key, effect, call) => runner(key).protect(effect, call)),
-  protectStream: keyFirst(Stream.isStream, (key, stream, call) => runner(key).protectStream(stream, call))
-})
-
-type Untyped = (...args: Array<never>) => unknown
-
-/** The key comes first in both forms. In a pipe, `dual` puts the work before it. */
-const keyFirst = <Work, Method>(
-  isWork: (value: unknown) => value is Work,
-  run: (key: string, work: Work, call?: Policy.CallOptions) => unknown
-): Method =>
-  dual<Method & Untyped, Untyped>(
-    (args) => isWork(args[1]),
-    (first: unknown, second: unknown, call?: Policy.CallOptions) =>
-      isWork(second) ? run(first as string, second, call) : run(second as string, first as Work, call)
-  )
+/** A policy's methods, with the key first in both forms. */
+const methodsOf = <S extends Section, Needs>(runner: (key: string) => FullRunner): Methods<S, Needs> => {
+  const methods: KeyFirst<Methods<S>, never, unknown> = {
+    tryPromise: (key, work, call) => runner(key).tryPromise(work, call),
+    protectAll: (key, service, calls) => protectAll(runner(key), service, calls),
+    protect: (key, first, second) => eitherWay(isEffect, runner(key).protect)(first, second),
+    protectStream: (key, first, second) => eitherWay(Stream.isStream, runner(key).protectStream)(first, second)
+  }
+  return methods as Methods<S, Needs>
+}

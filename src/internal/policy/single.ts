@@ -80,13 +80,13 @@ export const runnerOf = (target: Target): FullRunner => ({
 })
 
 /** Data-first or data-last, as with `dual`, which would cost a call more than its gates do. */
-const eitherWay =
+export const eitherWay =
   (isWork: (value: unknown) => boolean, method: (work: never, call: never) => unknown) =>
   (first: never, second: never): unknown =>
     second !== undefined || isWork(first) ? method(first, second) : (work: never) => method(work, first)
 
 /** `Effect.isEffect` shares its look-up with all of Effect's guards, so an engine cannot cache it. */
-const isEffect = (value: unknown): boolean =>
+export const isEffect = (value: unknown): boolean =>
   (value as Effect.Effect<unknown> | undefined)?.[Effect.TypeId] !== undefined
 
 const methodsOf = <S extends Section, Needs>(runner: FullRunner): Methods<S, Needs> => ({
