@@ -2,17 +2,12 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type { InvalidOptions } from "../../Errors.ts"
 import type { Options } from "../../Options.ts"
-import { millisOf, showMillis } from "../model/duration.ts"
+import { showMillis } from "../model/duration.ts"
 import { invalidOptions } from "../model/errors.ts"
 import { decode, type Problem, show } from "../options/problems.ts"
 import { type Config, OptionsSchema } from "./Config.ts"
-import { originsIn, valuesIn } from "./sources.ts"
 
 const LONGEST_NAME = 256
-
-/** The options that say how long one call may wait, or what is slow for it. */
-const WAITS = /^(?:deadline|timeout\.\w+|hedge\.after|\w+\.(?:maxWait|slowCall|trialTimeout)|retry\.backoff\.base)$/
-const LONGEST_PLAUSIBLE_WAIT = 3_600_000
 
 /** Checks a policy's name and options, and applies the defaults. */
 export const validate = (name: string, options: Options): Effect.Effect<Config, InvalidOptions> =>
@@ -32,20 +27,7 @@ export const configure = (name: string, options: Options): Effect.Effect<Config,
   )
 
 export const warningsAbout = (name: string, config: Config): ReadonlyArray<string> =>
-  [...implausibleWaits(config), ...warningsOf(config)].map((warning) => `Policy ${JSON.stringify(name)}: ${warning}`)
-
-/** In a file or a variable, `500m` is one slip away from `500ms`. Code spells its units out. */
-const implausibleWaits = (config: Config): ReadonlyArray<string> => {
-  const originOf = originsIn(config.options)
-  return [...valuesIn(config.options)]
-    .map(([path, value]) => ({ path, millis: millisOf(value), ...originOf(path) }))
-    .filter(({ millis, path }) => WAITS.test(path) && millis > LONGEST_PLAUSIBLE_WAIT && millis !== Infinity)
-    .filter(({ source }) => source === "file" || source === "environment")
-    .map(
-      ({ millis, path, source }) =>
-        `${path} is ${showMillis(millis)} in the ${source}, which is over an hour; "m" is minutes and "ms" is milliseconds`
-    )
-}
+  warningsOf(config).map((warning) => `Policy ${JSON.stringify(name)}: ${warning}`)
 
 const nameProblems = (name: unknown): ReadonlyArray<Problem> =>
   typeof name === "string" && name.length > 0 && name.length <= LONGEST_NAME

@@ -9,6 +9,7 @@ import type { Declared } from "../../Policy.ts"
 import { validate } from "../config/configure.ts"
 import { invalidOptions } from "../model/errors.ts"
 import { ServiceTypeId } from "../model/source.ts"
+import { doubtsAbout } from "../settings/doubts.ts"
 import { readEnvironment } from "../settings/environment.ts"
 import { type Declaration, optionsAfter } from "../settings/reading.ts"
 import { claimVariables } from "../settings/variables.ts"
@@ -38,14 +39,12 @@ export const declareService = <Self, Name extends string, Shape>(
   const service = serviceClass<Self, Name, Shape>(kind, name)
   const build = (options: Options): Effect.Effect<Shape, never, Scope.Scope> => Effect.orDie(make(options, service.key))
   claimVariables(name, options)
-  return Object.assign(service, {
+  const declared = Object.assign(service, { policyName: name, options, "~check": check })
+  return Object.assign(declared, {
     [ServiceTypeId]: ServiceTypeId,
-    policyName: name,
-    options,
     layer: Layer.effect(service, build(options)),
-    layerConfig: Layer.effect(service, Effect.flatMap(withEnvironment(name, options, check), build)),
-    "~build": build,
-    "~check": check
+    layerConfig: Layer.effect(service, Effect.flatMap(withEnvironment(declared), build)),
+    "~build": build
   } as const)
 }
 
@@ -72,10 +71,12 @@ export const throughService = <Shape, Runner extends AnyRunner>(
   return runner as Runner
 }
 
-const withEnvironment = Effect.fnUntraced(function* (name: string, inCode: Options, check: Declaration["~check"]) {
-  yield* Effect.orDie(validate(name, inCode))
-  const environment = yield* readEnvironment([{ policyName: name, options: inCode }], { refuses: "none" })
-  const { options, problems } = optionsAfter({ policyName: name, options: inCode, "~check": check }, [environment])
+const withEnvironment = Effect.fnUntraced(function* (service: Declaration) {
+  yield* Effect.orDie(validate(service.policyName, service.options))
+  const environment = yield* readEnvironment([service], { refuses: "none" })
+  const { options, problems } = optionsAfter(service, [environment])
   const all = [...environment.problems, ...problems]
-  return all.length > 0 ? yield* invalidOptions(name, all) : options
+  if (all.length > 0) return yield* invalidOptions(service.policyName, all)
+  for (const doubt of doubtsAbout(service, options)) yield* Effect.logWarning(doubt)
+  return options
 })

@@ -3,9 +3,9 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type { Problem } from "../options/problems.ts"
 import { type Document, readDocument, TOP_KEY, topOf } from "./document.ts"
+import { doubtsAbout } from "./doubts.ts"
 import { readEnvironment } from "./environment.ts"
 import type { Contents } from "./file.ts"
-import { inertSettings } from "./inert.ts"
 import { type Declaration, optionsAfter, type Resolved } from "./reading.ts"
 import { loadParser } from "./yaml.ts"
 
@@ -53,7 +53,7 @@ export const makeLoader = Effect.fnUntraced(function* (
       return each
     })
     if (problems.length > 0) return Result.fail(problems)
-    warnings.push(...services.flatMap((service, i) => inertSettings(service, resolved[i]!.options)))
+    warnings.push(...services.flatMap((service, i) => doubtsAbout(service, resolved[i]!.options)))
     return Result.succeed({ resolved, warnings })
   }
 })

@@ -34,6 +34,17 @@ describe("a setting that has no effect", () => {
   )
 
   it.effect.each([
+    [{ RESILIENCE_PAYMENTS_BULKHEAD_MAX_WAIT: "5s" }, "bulkhead.maxWait has no effect"],
+    [{ RESILIENCE_PAYMENTS_TIMEOUT: "500m" }, "timeout.duration is 8h 20m in the environment"]
+  ] as const)("is the same warning with no file, as is a wait in the wrong unit: %j", ([env, warning]) =>
+    Effect.gen(function* () {
+      const logs = yield* logsOf(Layer.build(Layer.provide(Payments.layerConfig, environment(env))))
+      expect(logs).toEqual([expect.stringContaining(warning)])
+      expect(yield* startUp("", env)).toEqual(logs)
+    })
+  )
+
+  it.effect.each([
     "defaults: { retry: { maxAttempts: 5 } }",
     "payments: { circuitBreaker: { slowPercent: 20, slowCall: 1s }, bulkhead: { maxQueue: 5, maxWait: 5s } }",
     "shard-1: { retry: { maxAttempts: 1 } }"
