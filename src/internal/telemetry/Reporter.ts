@@ -218,7 +218,7 @@ export class Reporter {
   }
 
   /** Tells only the subscribers and the watchers. */
-  publish(decision: Decision): void {
+  private publish(decision: Decision): void {
     for (const watcher of this.watchers) watcher(decision)
     if (!this.subscribers?.size) return
     const event = { policy: this.policy, at: this.timer.clock.currentTimeMillisUnsafe(), ...decision }
