@@ -107,7 +107,7 @@ export const errorHandler = (
   const answer = Ingress.responseFor(error)
   if (answer !== undefined && !response.headersSent) return send(response, answer)
   // The guard has answered, or the client has left, and this is only how the handler learnt of it.
-  const isEcho = error !== undefined && error === surroundings().request?.stopped
+  const isEcho = error !== undefined && error === surroundings().request?.reason
   if (isEcho) response.end()
   else next(error)
 }

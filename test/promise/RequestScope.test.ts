@@ -1,19 +1,92 @@
-import { Effect } from "effect"
-import { TestClock } from "effect/testing"
-import { expect, it } from "vitest"
+// What the end of a request does to the calls of its handler.
+import { Context } from "effect"
+import { once } from "node:events"
+import type { ServerResponse } from "node:http"
+import { setImmediate as turn } from "node:timers/promises"
+import { describe, expect, it } from "vitest"
+import { Balancer } from "../../src/index.ts"
+import { within } from "../../src/promise/internal/ambient.ts"
 import { RequestScope } from "../../src/promise/internal/RequestScope.ts"
-import { toPromise, within } from "../../src/promise/internal/ambient.ts"
+import { gate, listen, makeResilience } from "../node/guard/frameworks.ts"
 
-it("lets a timer or a connection that outlives a stopped request make calls again", () =>
-  Effect.gen(function* () {
-    const context = yield* Effect.context<never>()
-    const scope = new RequestScope(context)
-    const call = (work: Effect.Effect<unknown>) =>
-      within({ request: scope }, () => toPromise(work, context)).catch((error: { _tag: string }) => error._tag)
-    const quick = Effect.promise(async () => "ran")
-    const slowToStop = call(Effect.uninterruptible(Effect.sleep("1 minute")))
-    scope.timeIsUp()
-    expect(yield* Effect.promise(() => call(quick))).toBe("Timeout")
-    yield* TestClock.adjust("1 minute")
-    expect(yield* Effect.promise(() => Promise.all([slowToStop, call(quick)]))).toEqual(["Timeout", "ran"])
-  }).pipe(Effect.provide(TestClock.layer()), Effect.runPromise))
+class Replicas extends Balancer.Service<Replicas>()("replicas", {}, { endpoints: ["a"] }) {}
+
+const idempotent = { idempotent: true }
+const hang = (signal: AbortSignal) => new Promise<never>((_, reject) => (signal.onabort = () => reject(signal.reason)))
+
+describe.each([
+  ["its deadline", (request: RequestScope) => request.timeIsUp()],
+  ["its client's leaving", (request: RequestScope) => request.clientLeft("GET")]
+])("a request that ends by %s", (_, ending) => {
+  const begin = async () => {
+    const { resilience } = await makeResilience({
+      db: { retry: { backoff: { base: 0 } }, bulkhead: { maxConcurrent: 1, maxQueue: 1, maxWait: "1 minute" } },
+      replicas: Replicas
+    })
+    const request = new RequestScope(Context.empty(), { count: 0 })
+    const handle = <A>(handler: () => A) => within({ request }, handler)
+    return { ...resilience.policies, request, handle, end: () => ending(request) }
+  }
+
+  it("aborts a call that takes the signal, and lets the handler clean up", async () => {
+    const { db, end, handle, request } = await begin()
+    const steps: Array<unknown> = []
+    const handled = handle(async () => {
+      await db.run(hang, idempotent).catch((error) => steps.push(error))
+      steps.push(await db.run(() => "rollback", idempotent))
+      steps.push(await db.run(async (signal) => (await turn(), signal.throwIfAborted(), "refund"), idempotent))
+    })
+    end()
+    await handled
+    expect(steps).toEqual([request.reason, "rollback", "refund"])
+  })
+
+  it("is not ended again, which would cut off the clean-up", async () => {
+    const { db, end, handle, request } = await begin()
+    const done = gate<string>()
+    end()
+    const cleanUp = handle(() => db.run((signal) => Promise.race([hang(signal), done]), idempotent))
+    request.timeIsUp()
+    done.open("refunded")
+    expect(await cleanUp).toBe("refunded")
+  })
+
+  it("hands over the value of work that takes no signal", async () => {
+    const { db, end, handle, replicas } = await begin()
+    const connection = gate<string>()
+    const calls = handle(() => [db.run(() => connection, idempotent), replicas.run((_endpoint) => connection)])
+    end()
+    await turn()
+    connection.open("connection")
+    expect(await Promise.all(calls)).toEqual(["connection", "connection"])
+  })
+
+  it("does not retry such work, or start it from a queue", async () => {
+    const { db, end, handle, request } = await begin()
+    const failing = gate()
+    let starts = 0
+    const work = () => (starts++, failing.then(() => Promise.reject("down")))
+    const calls = handle(() => [db.run(work, idempotent), db.run(work, idempotent)].map((call) => call.catch((e) => e)))
+    end()
+    failing.open()
+    expect([await Promise.all(calls), starts]).toEqual([["down", request.reason], 1])
+  })
+
+  it.each([{}, { signal: new AbortController().signal }])(
+    "stops a body that is still coming, with %o",
+    async (init) => {
+      const { db, end, handle, request } = await begin()
+      const sending = gate<ServerResponse>()
+      const { port } = await listen((_, response) => {
+        response.writeHead(200, { "content-type": "text/event-stream" }).write("data: 1\n\n")
+        sending.open(response)
+      })
+      const response = await handle(() => db.fetch(`http://127.0.0.1:${port}`, init))
+      const [text, closed] = [response.text().catch((error) => error), once(await sending, "close")]
+      end()
+      await closed
+      expect(await text).toBe(request.reason)
+      await expect.poll(() => db.snapshot().bulkhead.running, { timeout: 20_000 }).toBe(0)
+    }
+  )
+})

@@ -1,45 +1,55 @@
 import * as Context from "effect/Context"
 import { changed, CurrentEnclosing, isRead, timeout, Timer } from "../../internal/kit.ts"
 
-/**
- * A handler cannot be interrupted, so for this many milliseconds its later calls are turned away. Not for ever: a timer
- * or a connection that it made keeps its request for life.
- */
-const STOPPED_FOR = 10_000
+/** What the handlers of one server have under way, whether or not their requests have been answered. */
+export interface Unfinished {
+  count: number
+}
 
-/** One request, as the calls of its handler see it. */
+/**
+ * One request, as the calls of its handler see it. When it ends early, the calls that it has then are told. Later ones run
+ * as usual: promises have no finalizers, so nothing tells a rollback or a refund from work that is no longer wanted.
+ */
 export class RequestScope {
   /** Has its deadline, priority and tenant. */
   readonly context: Context.Context<never>
+  /** Set once it has ended early, to the error that its calls got. */
+  reason: unknown = undefined
+  private readonly unfinished: Unfinished
   private readonly timer: Timer
   private readonly startedAt: number
   private hasWritten = false
   private calls: Set<(reason: unknown) => void> | undefined = undefined
-  private ending: { readonly reason: unknown; readonly at: number } | undefined = undefined
+  private controller: AbortController | undefined = undefined
 
-  constructor(context: Context.Context<never>) {
+  constructor(context: Context.Context<never>, unfinished: Unfinished) {
     this.context = context
+    this.unfinished = unfinished
     this.timer = Timer.of(context)
     this.startedAt = this.timer.now()
   }
 
-  /** Set if no call may start, to the error that it gets. */
-  get stopped(): unknown {
-    const { ending } = this
-    if (ending === undefined) return undefined
-    return this.timer.now() - ending.at < STOPPED_FOR ? ending.reason : undefined
+  /** For a body that is still coming when its call has returned. Nothing if the request has ended already. */
+  get signal(): AbortSignal | undefined {
+    return this.reason === undefined ? (this.controller ??= new AbortController()).signal : undefined
   }
 
-  /** `stop` is called if the request is stopped, until the returned function has been. */
+  /** `stop` is called if the request ends early, until the returned function has been. */
   onStop(stop: (reason: unknown) => void): () => void {
     const calls = (this.calls ??= new Set()).add(stop)
     return () => void calls.delete(stop)
   }
 
+  /** Has a shutdown wait for the work. Its rejection passes to the result, so that it is still noticed if nobody handles it. */
+  finishing<A>(work: Promise<A>): Promise<A> {
+    this.unfinished.count++
+    return work.finally(() => this.unfinished.count--)
+  }
+
   /** The same request, with nothing that would stop a call. */
   detached(): RequestScope {
     const enclosing = changed(Context.get(this.context, CurrentEnclosing), { hidesDeadlines: true })
-    return new RequestScope(Context.add(this.context, CurrentEnclosing, enclosing))
+    return new RequestScope(Context.add(this.context, CurrentEnclosing, enclosing), this.unfinished)
   }
 
   timeIsUp(): void {
@@ -58,8 +68,12 @@ export class RequestScope {
     return true
   }
 
+  /** Only once, or the deadline could cut off the clean-up after a client that left. */
   private stop(reason: unknown): void {
-    this.ending = { reason, at: this.timer.now() }
-    for (const stop of this.calls ?? []) stop(reason)
+    if (this.reason !== undefined) return
+    this.reason = reason
+    // A call that one of these makes as it stops is a later one.
+    for (const stop of [...(this.calls ?? [])]) stop(reason)
+    this.controller?.abort(reason)
   }
 }

@@ -15,7 +15,11 @@ interface Surroundings extends Caller {
 }
 
 type Work<A> = Effect.Effect<A, unknown>
-type Call = Caller & Pick<CallOptions, "signal">
+
+interface Call extends Caller, Pick<CallOptions, "signal"> {
+  /** Told that the request has ended early. Returns whether the call goes on all the same. */
+  readonly outlastsRequest?: () => boolean
+}
 
 const NOTHING: Surroundings = {}
 
@@ -27,11 +31,12 @@ export const surroundings = (): Surroundings => storage?.getStore() ?? NOTHING
 
 export const within = <A>(around: Surroundings, work: () => A): A => (storage ? storage.run(around, work) : work())
 
-export const noteWrite = (): void => surroundings().request?.noteWrite()
-
-export const outsideRequest = <A>(work: () => A): A => {
+export const outsideRequest = (work: () => unknown): unknown => {
   const around = surroundings()
-  return around.request === undefined ? work() : within({ ...around, request: around.request.detached() }, work)
+  const request = around.request?.detached()
+  if (request === undefined) return work()
+  const result = within({ ...around, request }, work)
+  return result instanceof Promise ? request.finishing(result) : result
 }
 
 const asCaller = <A>(work: Work<A>, priority: Caller["priority"], tenant: Caller["tenant"]): Work<A> => {
@@ -39,7 +44,7 @@ const asCaller = <A>(work: Work<A>, priority: Caller["priority"], tenant: Caller
   return tenant === undefined ? ranked : withIdentity(ranked, tenant)
 }
 
-/** Runs an effect as part of the current request, if there is one. If that is stopped, or by the signal, it fails with the reason. */
+/** Runs an effect as part of the current request, if there is one. If that or the signal stops it, it fails with the reason. */
 export const start = <A>(
   effect: Work<A>,
   context: Context.Context<never>,
@@ -49,8 +54,7 @@ export const start = <A>(
   const around = surroundings()
   const { request } = around
   const { priority = around.priority, signal, tenant = around.tenant } = call
-  const whyStopped = (): unknown => (signal?.aborted ? signal.reason : request?.stopped)
-  if (signal?.aborted || request?.stopped !== undefined) return onExit(Exit.fail(whyStopped()))
+  if (signal?.aborted) return onExit(Exit.fail(signal.reason))
   const fork = Effect.runForkWith(request?.context ?? context)
   const work = asCaller(effect, priority, tenant)
   // A fiber keeps the storage that it began with. Entering one is costly, so a call with nothing new to say does not.
@@ -64,7 +68,7 @@ export const start = <A>(
     fiber.interruptUnsafe()
   }
   const onAbort = (): void => stop(signal!.reason)
-  const forget = request?.onStop(stop)
+  const forget = request?.onStop((reason) => call.outlastsRequest?.() || stop(reason))
   signal?.addEventListener("abort", onAbort)
   fiber.addObserver((exit) => {
     forget?.()
@@ -72,7 +76,7 @@ export const start = <A>(
     onExit(stopped !== undefined && Exit.hasInterrupts(exit) ? stopped : exit)
   })
   // Its first steps can be what stops it.
-  if (signal?.aborted || request?.stopped !== undefined) stop(whyStopped())
+  if (signal?.aborted) onAbort()
 }
 
 export const toPromise = <A>(effect: Work<A>, context: Context.Context<never>, call: Call = {}): Promise<A> =>

@@ -53,6 +53,26 @@ export const withFallback = (work: Work, name: string, { fallback }: RunOptions<
         )
       })
 
+export type Start = (...given: Array<unknown>) => unknown
+
+/**
+ * For work that takes no signal. Once that has started, the end of its request could not stop it, and would only lose its
+ * value, which may be a connection to give back. So the call goes on under its own limits, with no more retries.
+ */
+export const unstoppable = <Call extends object>(work: Start, call: Call): readonly [Start, Call] => {
+  let hasStarted = false
+  let isWanted = true
+  const noted: Start = (...given) => {
+    hasStarted = true
+    return work(...given)
+  }
+  const outlastsRequest = (): boolean => {
+    isWanted = false
+    return hasStarted
+  }
+  return [noted, { ...call, canRepeat: () => isWanted, outlastsRequest }]
+}
+
 export type Open = (signal: AbortSignal) => AsyncIterable<unknown> | PromiseLike<AsyncIterable<unknown>>
 
 const iteratorOf = (elements: AsyncIterable<unknown>): AsyncIterator<unknown> => {

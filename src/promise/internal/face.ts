@@ -1,7 +1,9 @@
 /** Puts a policy's methods into promises. */
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type { Exit } from "effect/Exit"
 import { identity } from "effect/Function"
+import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import * as Option from "effect/Option"
 import * as Record from "effect/Record"
 import * as Stream from "effect/Stream"
@@ -9,8 +11,8 @@ import { protectFetch } from "../../http/internal/client/fetch/fetch.ts"
 import { type FullRunner, isRead, runnerFor, stateOf, untyped } from "../../internal/kit.ts"
 import type { Any } from "../../Policy.ts"
 import type { FetchOptions, RunOptions } from "../Runner.ts"
-import { noteWrite, start, toPromise } from "./ambient.ts"
-import { forEffects, iterate, mistakeIn, type Open, streamOf, withFallback } from "./calls.ts"
+import { start, surroundings, toPromise } from "./ambient.ts"
+import { forEffects, iterate, mistakeIn, type Open, type Start, streamOf, unstoppable, withFallback } from "./calls.ts"
 
 type Services = Context.Context<never>
 type Elements = Stream.Stream<unknown, unknown>
@@ -33,9 +35,14 @@ export const faceOf = (policy: Any, context: Services): object => {
     (...args: Array<unknown>): Promise<unknown> =>
       Effect.runPromiseWith(context)(Effect.isEffect(control) ? control : Effect.suspend(() => control(...args)))
   const fetchWith = ({ priority, tenant, ...options }: FetchOptions = {}): typeof globalThis.fetch =>
-    protectFetch(policy, context, options, (effect, { signal }, request) => {
-      if (!isRead(request)) noteWrite()
-      return new Promise((end) => start(effect, context, { priority, signal, tenant }, end))
+    protectFetch(policy, context, options, {
+      run: <A>(effect: Effect.Effect<A, unknown>, { signal }: Pick<Call, "signal">, sent: HttpClientRequest) => {
+        const { request } = surroundings()
+        if (!isRead(sent)) request?.noteWrite()
+        const exit = new Promise<Exit<A, unknown>>((end) => start(effect, context, { priority, signal, tenant }, end))
+        return request?.finishing(exit) ?? exit
+      },
+      signal: () => surroundings().request?.signal
     })
   let fetch: typeof globalThis.fetch | undefined
 
@@ -67,19 +74,25 @@ export const faceOf = (policy: Any, context: Services): object => {
 
 const methodsOf = (policy: Any, context: Services): object => {
   const { kind } = stateOf(policy)
-  const run = (runner: FullRunner, work: never, given?: Call): Promise<unknown> => {
+  const attempt = (runner: FullRunner, work: Start, call: Call): Promise<unknown> => {
+    const attempts = runner.tryPromise({ try: work as never, catch: identity }, forEffects(call))
+    return toPromise(withFallback(attempts, policy.name, call), context, call)
+  }
+  const run = (runner: FullRunner, work: Start, given?: Call): Promise<unknown> => {
     const call = given ?? NO_OPTIONS
     const mistake = mistakeIn("run", work, call)
     if (mistake !== undefined) return Promise.reject(mistake)
-    if (call.idempotent === false) noteWrite()
-    const attempts = runner.tryPromise({ try: work, catch: identity }, forEffects(call))
-    return toPromise(withFallback(attempts, policy.name, call), context, call)
+    const { request } = surroundings()
+    if (request === undefined) return attempt(runner, work, call)
+    if (call.idempotent === false) request.noteWrite()
+    const takesSignal = work.length > (kind === "balanced" ? 1 : 0)
+    return request.finishing(takesSignal ? attempt(runner, work, call) : attempt(runner, ...unstoppable(work, call)))
   }
   const stream = (runner: FullRunner, open: Open, given?: Call) => {
     const call = given ?? NO_OPTIONS
     const mistake = mistakeIn("stream", open, call)
     if (mistake !== undefined) throw mistake
-    if (call.idempotent === false) noteWrite()
+    if (call.idempotent === false) surroundings().request?.noteWrite()
     const source =
       kind === "balanced" ? (at: unknown) => streamOf((open as Function).bind(undefined, at)) : streamOf(open)
     return iterate(runner.protectStream(source as Elements, forEffects(call)), context, call)

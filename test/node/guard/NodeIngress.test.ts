@@ -71,9 +71,12 @@ describe.each(Object.entries(frameworks))("%s", (_, framework) => {
     const seen = gate<Array<string>>()
     const { log, running, send, stock } = await serve(async (body) => {
       if (body === "") return "next"
-      const during = await tagOf(stock.run(hang, idempotent))
-      const after = await tagOf(stock.run(() => "ran", idempotent))
-      seen.open([during, after, await tagOf(Resilience.detach(() => stock.run(() => "ran", idempotent)))])
+      const finish = gate<string>()
+      const work = (signal: AbortSignal) => Promise.race([hang(signal), finish])
+      const detached = tagOf(Resilience.detach(() => stock.run(work, idempotent)))
+      const during = await tagOf(stock.run(work, idempotent))
+      finish.open("ran")
+      seen.open([during, await detached, await tagOf(stock.run(() => "cleaned up", idempotent))])
       return "late"
     })
     const agent = new Agent({ keepAlive: true, maxSockets: 1 })
@@ -81,7 +84,7 @@ describe.each(Object.entries(frameworks))("%s", (_, framework) => {
     expect((await send({ agent, method: "POST", headers: { "grpc-timeout": `${DEADLINE}m` } }, "body")).status).toBe(
       504
     )
-    expect(await seen).toEqual(["Timeout", "Timeout", "ran"])
+    expect(await seen).toEqual(["Timeout", "ran", "cleaned up"])
     expect([(await send({ agent })).body, running(), log]).toEqual(["next", 0, []])
   })
 
@@ -283,6 +286,19 @@ describe("a bare listener", () => {
     await leave("GET", began)
     void (await began).end()
     expect(await status).toBe("200")
+  })
+
+  it.each(["call", "detached work"])("has `close` wait for its %s, though it has been answered", async (kind) => {
+    const [steps, finish] = [[] as Array<string>, gate()]
+    const work = () => finish.then(() => steps.push("written"))
+    const { resilience, send, stock } = await serve((_, response) => {
+      void (kind === "call" ? stock.run(work, { idempotent: false }) : Resilience.detach(work))
+      response.end()
+    })
+    await send()
+    setTimeout(finish.open, 200)
+    await resilience.close()
+    expect(steps).toEqual(["written"])
   })
 
   it("has its subscriptions ended at `close`", async () => {

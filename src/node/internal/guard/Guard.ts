@@ -4,9 +4,10 @@ import * as Effect from "effect/Effect"
 import type { IncomingMessage, ServerResponse } from "node:http"
 import type { Entrance } from "../../../http/internal/server/Entrance.ts"
 import { List } from "../../../internal/kit.ts"
+import type { Unfinished } from "../../../promise/internal/RequestScope.ts"
 import { NodeVisit } from "./NodeVisit.ts"
 
-/** After draining, how long the responses that are still open get to end, and how often that is checked. */
+/** After draining, how long what is still going on gets to end, and how often that is checked. */
 const LONGEST_FINISH = "20 seconds"
 const CHECK_EVERY = "10 millis"
 
@@ -20,6 +21,7 @@ const isSubscription = ({ headers, request, response }: NodeVisit): boolean =>
 /** Takes a `node:http` server's requests through an `Entrance` to its listener. */
 export class Guard {
   readonly listener: (request: IncomingMessage, response: ServerResponse) => unknown
+  readonly unfinished: Unfinished = { count: 0 }
   isDraining = false
   private readonly entrance: Entrance
   private readonly context: Context.Context<never>
@@ -58,7 +60,7 @@ export class Guard {
     Effect.runForkWith(this.context)(Effect.logError("A request's handler failed", error))
   }
 
-  /** Goes on serving while load balancers move away, and then waits for the responses that are open. */
+  /** Goes on serving while load balancers move away, and then waits for the open responses and the handlers' calls. */
   drain(millis: number): Effect.Effect<void> {
     // A subscription has no end to wait for, and an `EventSource` connects again by itself. What was written is sent first.
     const cutSubscriptions = Effect.sync(() =>
@@ -68,12 +70,12 @@ export class Guard {
       })
     )
     const finished = Effect.whileLoop({
-      while: () => this.open.size > 0,
+      while: () => this.open.size > 0 || this.unfinished.count > 0,
       body: () => Effect.andThen(cutSubscriptions, Effect.sleep(CHECK_EVERY)),
       step: () => {}
     })
     const giveUp = Effect.suspend(() => {
-      const warning = `Cut off ${this.open.size} responses, ${LONGEST_FINISH} after draining`
+      const warning = `Cut off ${this.open.size} responses, ${LONGEST_FINISH} after draining; calls and detached work still running: ${this.unfinished.count}`
       this.forEachOpen(({ response }) => response.destroy())
       return Effect.logWarning(warning)
     })

@@ -111,7 +111,7 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
   ): Effect.Effect<void> | undefined {
     const { request, response } = this
     const { listener } = this.guard
-    const scope = (this.scope = new RequestScope(context))
+    const scope = (this.scope = new RequestScope(context, this.guard.unfinished))
     const responded = (): void => resume(Effect.succeed(response))
     const failed = (error: unknown): void =>
       response.headersSent || this.hasLeft ? this.failLate(error) : resume(Effect.fail(error))
@@ -143,7 +143,7 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
   private failLate(error: unknown): void {
     this.responded()
     if (!this.response.writableEnded) this.response.destroy()
-    if (error !== this.scope!.stopped) this.guard.report(error)
+    if (error !== this.scope!.reason) this.guard.report(error)
   }
 
   private writeHead(...head: [status: number]): ServerResponse {

@@ -18,7 +18,7 @@ import { Sender } from "../Sender.ts"
 import type { Reader } from "../stream/handOver.ts"
 import { Arguments } from "./arguments.ts"
 import { FetchTrip, type Platform } from "./FetchTrip.ts"
-import { readableOf, reasonOf, type Source, withBody } from "./response.ts"
+import { readableOf, reasonOf, type Signals, type Source, withBody } from "./response.ts"
 import { canBeWatched } from "./Wire.ts"
 
 type Fetch = typeof globalThis.fetch
@@ -27,18 +27,23 @@ type Received = HttpClientResponse.HttpClientResponse
 /** The SDKs of OpenAI, Anthropic and Stripe obey these, so their attempts do not multiply the policy's. */
 const DO_NOT_RETRY = ["x-should-retry", "stripe-should-retry"]
 
-type Run = <A>(
-  effect: Effect.Effect<A, unknown>,
-  options: { readonly signal: AbortSignal | undefined },
-  request: HttpClientRequest.HttpClientRequest
-) => Promise<Exit.Exit<A, unknown>>
+/** What the calls of a `fetch` are part of. */
+interface Around {
+  readonly run: <A>(
+    effect: Effect.Effect<A, unknown>,
+    options: { readonly signal: AbortSignal | undefined },
+    request: HttpClientRequest.HttpClientRequest
+  ) => Promise<Exit.Exit<A, unknown>>
+  /** Stops a body that is still coming, as the call's own signal does. */
+  readonly signal?: () => AbortSignal | undefined
+}
 
 export const protectFetch = (
   policy: Any,
   context: Context.Context<never>,
   options: KeyedOptions = {},
   // A call acquires nothing that outlives it.
-  run: Run = Effect.runPromiseExitWith(Context.omit(Scope.Scope)(context))
+  around: Around = { run: Effect.runPromiseExitWith(Context.omit(Scope.Scope)(context)) }
 ): Fetch => {
   const sender = new Sender(policy, { ...options, streaming: options.streaming ?? true }, false)
   const { config, isBalanced } = sender
@@ -62,21 +67,22 @@ export const protectFetch = (
     const answer = Effect.withFiber((caller) =>
       sender.send(request, caller, (begun) => new FetchTrip(platform, given, (exchange = begun)))
     )
-    const exit = await run(answer as Effect.Effect<Received, unknown>, { signal }, request)
-    const response = Exit.isSuccess(exit) ? responseOf(exit.value, exchange!, signal) : brokenOff(exit.cause, signal)
+    const exit = await around.run(answer as Effect.Effect<Received, unknown>, { signal }, request)
+    const signals = [signal, exchange?.incoming && around.signal?.()].filter((each) => each !== undefined)
+    const response = Exit.isSuccess(exit) ? responseOf(exit.value, exchange!, signals) : brokenOff(exit.cause, signals)
     signal?.throwIfAborted()
     return response
   }
 }
 
-const responseOf = (received: Received, exchange: Exchange, signal: AbortSignal | undefined): Response => {
+const responseOf = (received: Received, exchange: Exchange, signals: Signals): Response => {
   if (!(received instanceof Reply)) return originalOf(received)
   const original = originalOf(received.head)
   // A response with no URL was made by hand, perhaps of chunks that are used again. A failure may be with a listener.
   const ownsChunks = original.url !== "" && original.ok
   const source =
-    received instanceof Whole ? holding(received.bytes) : reading((received as Streamed<Reader>).source, signal)
-  const body = original.body && readableOf(source, ownsChunks, signal)
+    received instanceof Whole ? holding(received.bytes) : reading((received as Streamed<Reader>).source, signals)
+  const body = original.body && readableOf(source, ownsChunks, signals)
   if (!isGivenUp(received, exchange)) return body === null ? original : withBody(original, body)
   const headers = new Headers(original.headers)
   for (const name of DO_NOT_RETRY) headers.set(name, "false")
@@ -91,14 +97,14 @@ const isGivenUp = (received: Reply, exchange: Exchange): boolean => {
 }
 
 /** Throws, unless it is only the body that failed. `fetch` then gives the status, which may say that a write was done. */
-const brokenOff = (cause: Cause.Cause<unknown>, signal: AbortSignal | undefined): Response => {
-  signal?.throwIfAborted()
+const brokenOff = (cause: Cause.Cause<unknown>, signals: Signals): Response => {
+  for (const signal of signals) signal.throwIfAborted()
   const error = Cause.squash(cause)
   if (!isHttpClientError(error) || error.reason._tag !== "DecodeError" || error.cause instanceof BodyTooLarge) {
     throw reasonOf(cause)
   }
   const source = { take: Effect.failCause(cause) }
-  return withBody(originalOf(error.reason.response), readableOf(source, false, signal))
+  return withBody(originalOf(error.reason.response), readableOf(source, false, signals))
 }
 
 const originalOf = (head: Received): Response => Option.getOrThrow(HttpClientResponse.toWeb(head))
@@ -108,9 +114,9 @@ const holding = (bytes: ArrayBuffer): Source => {
   return { take: Effect.suspend(() => (chunks.length > 0 ? Effect.succeed(chunks.pop()!) : Cause.done())) }
 }
 
-const reading = (reader: Reader, signal: AbortSignal | undefined): Source => {
+const reading = (reader: Reader, signals: Signals): Source => {
   const { body } = reader
-  if (signal !== undefined) stopOn(signal, body)
+  for (const signal of signals) stopOn(signal, body)
   return { take: body.backlog.take, stop: () => reader.body.cancel() }
 }
 

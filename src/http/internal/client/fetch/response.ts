@@ -11,6 +11,9 @@ export interface Source {
   stop?(): void
 }
 
+/** Any of them stops the body. */
+export type Signals = ReadonlyArray<AbortSignal>
+
 export const withBody = (original: Response, body: ReadableStream | null, headers = original.headers): Response => {
   // The constructor refuses a status above 599, which `fetch` passes on.
   const response = new Response(body, { headers, status: Math.min(original.status, 599) })
@@ -32,12 +35,13 @@ const passingFor = (response: Response, original: Response, headers: Headers): R
  * A byte stream, as the platform's is. It asks `source` for a chunk only when somebody reads. It takes the buffers of
  * chunks away, so it is given copies unless it `ownsChunks`.
  */
-export const readableOf = (source: Source, ownsChunks: boolean, signal: AbortSignal | undefined): ReadableStream => {
+export const readableOf = (source: Source, ownsChunks: boolean, signals: Signals): ReadableStream => {
   let isCancelled = false
   const pull = async (controller: ReadableByteStreamController): Promise<void> => {
     const exit = await Effect.runPromiseExit(source.take)
     if (isCancelled) return
-    if (signal?.aborted) controller.error(signal.reason)
+    const stopped = signals.find(({ aborted }) => aborted)
+    if (stopped !== undefined) controller.error(stopped.reason)
     else if (Exit.isSuccess(exit)) {
       // A byte stream refuses an empty chunk.
       if (exit.value.length === 0) return pull(controller)
