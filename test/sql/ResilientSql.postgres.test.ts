@@ -1,13 +1,13 @@
 import { PgClient } from "@effect/sql-pg"
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
-import { Context, Effect, Fiber, Latch, Layer, Stream } from "effect"
+import { Context, Duration, Effect, Fiber, Latch, Layer, Schema, type Scope, Stream } from "effect"
 import { SqlClient } from "effect/sql"
 import { TestClock } from "effect/testing"
 import { hasPostgres, PostgresServer } from "../../examples/database/PostgresServer.ts"
 import { freePort } from "../../examples/fleet/RedisServer.ts"
-import { Balancer, Policy } from "../../src/index.ts"
+import { Balancer, Policy, Timeout } from "../../src/index.ts"
 import { ResilientSql } from "../../src/sql/index.ts"
-import { advance, idempotent, start, status } from "../support.ts"
+import { advance, idempotent, outcome, start, status } from "../support.ts"
 import { proxyTo, range, told, until } from "./support.ts"
 
 if (!hasPostgres && process.env.CI) throw new Error("PostgreSQL is not installed, and CI may not skip its tests")
@@ -258,6 +258,110 @@ describe.skipIf(!hasPostgres)("on PostgreSQL", () => {
       expect([totals.attempts, circuitBreaker.state, circuitBreaker.calls]).toEqual([30, "Closed", 0])
     })
   )
+
+  describe("trouble in the body", () => {
+    const sections = {
+      retry: quickRetry,
+      circuitBreaker: { window: { calls: 100 } },
+      rateLimit: { limit: 1000, per: "1 second" },
+      timeout: "1 minute"
+    } as const
+    const tooMany = new Response(null, { status: 429, headers: { "retry-after": "60" } })
+    Object.defineProperty(tooMany, "url", { value: "http://tax.test" })
+    const theirTimeout = Schema.decodeSync(Timeout)({
+      _tag: "Timeout",
+      policy: "db",
+      phase: "attempt",
+      limit: Duration.seconds(1)
+    })
+    const late = Effect.flatMap(Policy.make("tax", { timeout: 1 }), (tax) => tax.protect(Effect.never))
+    const refused = Effect.flatMap(Policy.make("tax", { circuitBreaker: {} }), (tax) =>
+      Effect.andThen(tax.circuit.forceOpen, tax.protect(Effect.void))
+    )
+    const gone = Effect.flatMap(Effect.promise(freePort), (port) => connect({ port }))
+    const replica = Effect.tap(
+      Effect.suspend(() => connect({ maxConnections: 1 })),
+      ({ sql }) => sql`SET default_transaction_read_only = on`
+    )
+
+    it.live.each<[string, Effect.Effect<unknown, unknown, Scope.Scope | SqlClient.SqlClient>]>([
+      ["another policy's timeout", late],
+      ["the same as a defect", Effect.orDie(late)],
+      ["a timeout that another service's policy of the same name sent", Effect.fail(theirTimeout)],
+      ["a defect", Effect.die(new Error("a bug"))],
+      ["a bad statement as a defect", SqlClient.SqlClient.use((sql) => Effect.orDie(sql`SELEC`))],
+      ["a refusal", refused],
+      ["a 503 that is returned", Effect.succeed(new Response(null, { status: 503 }))],
+      ["a 429 that is returned", Effect.succeed(tooMany)],
+      ["a 429 in an error", Effect.fail(Object.assign(new Error(), { response: tooMany }))],
+      ["another database that is down", Effect.flatMap(gone, ({ sql }) => sql`SELECT 1`)],
+      ["the same, as a transaction begins", Effect.flatMap(gone, ({ sql }) => sql.withTransaction(Effect.void))],
+      ["another database that is read-only", Effect.flatMap(replica, ({ sql }) => sql`DELETE FROM orders`)]
+    ])("%s costs the database nothing", ([, trouble]) =>
+      Effect.gen(function* () {
+        yield* setUp
+        const { on, sql } = yield* connect({ maxConnections: 1 })
+        const policy = yield* Policy.make("db", sections)
+        const session = on(ResilientSql.transaction(policy, sql`SELECT pg_backend_pid()`, again))
+        const before = yield* session
+        const body = Effect.andThen(sql`SELECT 1`, trouble)
+        const [alone, inside] = [
+          yield* outcome(on(body)),
+          yield* outcome(on(ResilientSql.transaction(policy, body, again)))
+        ]
+        expect(inside).toEqual(alone)
+        expect(yield* policy.snapshot).toMatchObject({
+          circuitBreaker: { failurePercent: 0 },
+          totals: { attempts: 2, calls: { failure: 0 } }
+        })
+        expect(yield* session).toEqual(before)
+      })
+    )
+
+    it.live.each<[string, <A, E>(statement: Effect.Effect<A, E>) => Effect.Effect<A, unknown>]>([
+      ["bare", (statement) => statement],
+      ["wrapped", Effect.mapError((cause) => new Error("no order", { cause }))],
+      ["as a defect", Effect.orDie]
+    ])("a statement's timeout, by the same policy or by the server, counts: %s", ([, dress]) =>
+      Effect.gen(function* () {
+        const { on, sql } = yield* setUp
+        const policy = yield* Policy.make("db", sections)
+        const sleep = sql`SELECT pg_sleep(50)`
+        for (const body of [
+          dress(policy.protect(sleep, { idempotent: true, timeout: 20 })),
+          dress(Effect.andThen(sql`SET LOCAL statement_timeout = 20`, sleep))
+        ]) {
+          yield* outcome(on(ResilientSql.transaction(policy, body, { retryConflicts: false })))
+        }
+        expect((yield* policy.snapshot).circuitBreaker).toMatchObject({ calls: 2, failurePercent: 100 })
+      })
+    )
+
+    it.live("the transaction's own limit counts, whatever the body was waiting for", () =>
+      Effect.gen(function* () {
+        const { on } = yield* setUp
+        const virtually = yield* virtualTime
+        const policy = yield* virtually(Policy.make("db", sections))
+        const waiting = Latch.makeUnsafe()
+        const body = Effect.andThen(waiting.open, Effect.never)
+        const order = yield* start(told(on(ResilientSql.transaction(policy, body, again))))
+        yield* Effect.andThen(waiting.await, virtually(advance(120_000)))
+        expect(yield* Fiber.join(order)).toBe("Timeout")
+        expect((yield* policy.snapshot).circuitBreaker).toMatchObject({ calls: 1, failurePercent: 100 })
+      })
+    )
+
+    it.live("its own connection's error counts and is repeated, though the body uses another database too", () =>
+      Effect.gen(function* () {
+        const { on, sql } = yield* setUp
+        const { sql: audit } = yield* connect()
+        const policy = yield* Policy.make("db", sections)
+        const body = Effect.tapError(sql`SELECT pg_terminate_backend(pg_backend_pid())`, () => audit`SELECT 1`)
+        yield* told(on(ResilientSql.transaction(policy, body, again)))
+        expect((yield* policy.snapshot).circuitBreaker).toMatchObject({ calls: 3, failurePercent: 100 })
+      })
+    )
+  })
 
   it.live.each(["too many connections", "a shutdown"])("%s opens the circuit, and it recovers", (outage) =>
     Effect.gen(function* () {

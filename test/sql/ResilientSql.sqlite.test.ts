@@ -123,6 +123,23 @@ describe.skipIf(!isBuiltin("node:sqlite"))("on SQLite", () => {
     })
   )
 
+  it.live("a timeout in the body counts only if it is of the same key, or of the same balancer", () =>
+    Effect.gen(function* () {
+      const { on, sql } = yield* setUp
+      const sections = { timeout: "1 minute" } as const
+      const tenants = yield* KeyedPolicy.make("tenants", sections)
+      for (const key of ["a", "b"]) {
+        const late = tenants.protect(key, Effect.never, { timeout: 1 })
+        expect(yield* told(on(ResilientSql.transaction(tenants, late, { key: "a" })))).toBe("Timeout")
+      }
+      // Both of the calls inside, and the first transaction.
+      expect((yield* tenants.snapshot).totals.calls).toMatchObject({ failure: 3, ignored: 1 })
+      const replicas = yield* Balancer.make("replicas", sections, { endpoints: [{ name: "db", endpoint: sql }] })
+      yield* told(ResilientSql.transaction(replicas, () => replicas.protect(() => Effect.never, { timeout: 1 })))
+      expect((yield* replicas.snapshot).totals.calls).toMatchObject({ failure: 2, ignored: 0 })
+    })
+  )
+
   it.live("under a balancer, what runs inside goes to the transaction's endpoint, in its slot", () =>
     Effect.gen(function* () {
       const databases = yield* Effect.replicateEffect(setUp, 2)

@@ -157,7 +157,8 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
   quotaNews(): QuotaNews | undefined {
     const { answer, call, judgement, stage } = this
     if (call.options?.isLocal || (stage === "closed" && judgement.ending === "success")) return undefined
-    return judgement.ending === "refused" ? undefined : quotaNewsIn(answer, judgement.retryAfter, call.clock)
+    if (judgement.ending === "refused" || call.excuses(answer)) return undefined
+    return quotaNewsIn(answer, judgement.retryAfter, call.clock)
   }
 
   /**

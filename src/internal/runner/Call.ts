@@ -7,9 +7,10 @@ import type * as Tracer from "effect/Tracer"
 import type { Decision } from "../../Event.ts"
 import type { Classify } from "../../Options.ts"
 import type { Outcome } from "../../Snapshot.ts"
-import { isRefusal } from "../model/guards.ts"
+import { isRefusal, isTimeout } from "../model/guards.ts"
 import { CurrentRank } from "../model/priority.ts"
 import { OptionalScope, withoutResults } from "../model/scopedContext.ts"
+import { findCause } from "../model/verdict/causes.ts"
 import type { Rules, Usual } from "../model/verdict/judge.ts"
 import type { WallClock } from "../model/verdict/Judgement.ts"
 import { CurrentTold, type Told } from "../model/verdict/Told.ts"
@@ -31,6 +32,9 @@ export type Resume<A, E> = (next: Result<A, E>) => void
 
 /** Stands in for a caller who has been forgotten. */
 let endedFiber: Fiber.Fiber<void> | undefined
+
+/** Whose each timeout is. Its name cannot say: keys share their policy's, and another service may have a policy of that name. */
+const timedOut = new WeakMap<object, Host>()
 
 /** Runs work under a policy. The call is made only once its exit handler is in place, so that nothing it takes is lost. */
 export const run = <A, E>(target: Target, body: Body, work: unknown, options: AnyOptions | undefined): Result<A, E> =>
@@ -228,7 +232,15 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
     return read && checkedActualCost(this.host.name, read.bind(undefined, value as never), this.context)
   }
 
+  excuses(result: unknown): boolean {
+    if (this.options?.excuses?.(result) !== true) return false
+    const timeout = findCause(result, isTimeout)
+    return timeout === undefined || timedOut.get(timeout) !== this.host
+  }
+
   report(decision: Decision): void {
+    // A read's timeout is reported by every policy that it passes, and belongs to the first.
+    if (decision._tag === "TimedOut" && !timedOut.has(decision.error)) timedOut.set(decision.error, this.host)
     this.host.reporter.report(decision, this.span)
   }
 

@@ -13,6 +13,11 @@ import type { Body } from "./bodies.ts"
 /** A call's options, and what the package's own adapters can add to them. */
 export interface RunOptions<A = unknown, E = unknown> extends CallOptions<A, E> {
   readonly usual?: Usual | undefined
+  /**
+   * For work that calls others too, as a transaction's body does: whether a value, an error or a defect says nothing
+   * against this policy's dependency. The policy's own timeouts are never excused.
+   */
+  readonly excuses?: ((result: unknown) => boolean) | undefined
   /** The work uses something up, such as a one-shot body, and cannot be repeated even if it had no effect. */
   readonly runsOnce?: boolean | undefined
   /** Asked after each failure of an idempotent call. If false, that attempt is treated as a call that is not would be. */

@@ -7,8 +7,9 @@ import * as Option from "effect/Option"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Connection } from "effect/sql/SqlConnection"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
-import { ailmentOf, Healer, judgeSqlError } from "../../internal/kit.ts"
+import { ailmentOf, findCause, Healer, judgeSqlError } from "../../internal/kit.ts"
 import { stayAborted } from "./aborting.ts"
+import { Origins } from "./Origins.ts"
 
 /**
  * Milliseconds. An interrupted transaction has as long again as its timeout to end, within these bounds. The upper one
@@ -24,6 +25,8 @@ export class Transaction {
   private readonly healer: Healer | undefined
   /** Known from the start of the body. */
   private connection: Connection | undefined = undefined
+  /** Only for a driver that is known. Under any other, every error is taken for the transaction's own. */
+  private origins: Origins | undefined = undefined
   private bodysCause: Cause.Cause<unknown> | undefined = undefined
 
   constructor(sql: SqlClient) {
@@ -36,7 +39,8 @@ export class Transaction {
     return Effect.flatMap(Effect.serviceOption(sql.transactionService), (outer) => {
       // A savepoint's connection is the outermost transaction's to look after.
       const heals = healer !== undefined && Option.isNone(outer)
-      const tracked = Effect.onExitPrimitive(Effect.andThen(this.begin(heals), body), (exit) => this.end(exit, heals))
+      const watched = Effect.flatMap(this.begin(heals), () => this.origins?.watch(body, sql) ?? body)
+      const tracked = Effect.onExitPrimitive(watched, (exit) => this.end(exit, heals))
       const whole = Effect.catchCause(sql.withTransaction(tracked), (cause) => Effect.failCause(this.explain(cause)))
       if (!heals) return whole
       // By "committed" the connection is back in the pool, and only `afterCommit` callbacks are left.
@@ -47,10 +51,17 @@ export class Transaction {
     })
   }
 
+  /** The error of this transaction's database that a result is, or wraps. */
+  errorIn(result: unknown): SqlError | undefined {
+    const error = findCause(result, isSqlError)
+    return error && this.stage === "body" && this.origins?.isAnothers(error) ? undefined : error
+  }
+
   private begin(heals: boolean): Effect.Effect<void> {
     return Effect.flatMap(Effect.serviceOption(this.sql.transactionService), (transaction) => {
       this.stage = "body"
       this.connection = Option.getOrUndefined(transaction)?.[0]
+      this.origins = this.healer && this.connection && Origins.of(this.connection)
       const endsTransaction = this.healer?.driver.endsTransaction
       if (endsTransaction) stayAborted(this.connection!, endsTransaction)
       return heals ? this.sql.afterCommit(Effect.sync(() => void (this.stage = "committed"))) : Effect.void
@@ -60,7 +71,7 @@ export class Transaction {
   private end(exit: Exit.Exit<unknown, unknown>, heals: boolean): Effect.Effect<void> | undefined {
     if (exit._tag === "Success") return void (this.stage = "committing")
     this.bodysCause = exit.cause
-    const ailment = heals ? ailmentOf(Cause.squash(exit.cause)) : undefined
+    const ailment = heals ? ailmentOf(this.errorIn(Cause.squash(exit.cause))) : undefined
     return ailment && this.healer!.replace(this.connection, ailment)
   }
 
@@ -70,9 +81,9 @@ export class Transaction {
    */
   private explain<E>(cause: Cause.Cause<E | SqlError>): Cause.Cause<E | SqlError> {
     const loss = lossIn(cause)
-    if (loss === undefined) return cause
+    if (this.errorIn(loss) === undefined) return cause
     const { bodysCause } = this
-    return bodysCause === undefined || lossIn(bodysCause) ? Cause.fail(loss) : (bodysCause as Cause.Cause<E>)
+    return bodysCause === undefined || lossIn(bodysCause) ? Cause.fail(loss!) : (bodysCause as Cause.Cause<E>)
   }
 }
 

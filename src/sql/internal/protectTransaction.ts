@@ -3,7 +3,8 @@ import type * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import { SqlClient } from "effect/sql/SqlClient"
-import { isSqlError, type SqlError } from "effect/sql/SqlError"
+import type { SqlError } from "effect/sql/SqlError"
+import { isTimeout } from "../../Errors.ts"
 import {
   acting,
   ailmentOf,
@@ -58,7 +59,8 @@ export const protectTransaction = Effect.fnUntraced(function* <A, E, R>(
     // Only the outermost transaction can be repeated.
     runsOnce: isSavepoint,
     classify: config.classify && withoutNotApplied(config.classify),
-    usual: (exit) => latest && judgeTransaction(exit, latest, retryConflicts === true)
+    usual: (exit) => latest && judgeTransaction(exit, latest, retryConflicts === true),
+    excuses: (result) => latest !== undefined && latest.stage !== "opening" && !isOutage(latest.errorIn(result))
   })
 
   if (Effect.isEffect(body) === (state.kind === "balanced")) {
@@ -96,11 +98,14 @@ const admitting = <A, E, R>(by: object, endpoint: SqlClient, work: Body<A, E, R>
 
 const judgeTransaction = (
   exit: Exit.Exit<unknown, unknown>,
-  { stage }: Transaction,
+  transaction: Transaction,
   mayRepeatBody: boolean
 ): Judgement | undefined => {
   if (exit._tag === "Success") return undefined
-  const error = findCause(failureOf(exit), isSqlError)
+  const { stage } = transaction
+  const error = transaction.errorIn(failureOf(exit))
+  // A timeout is judged as a bare one is, by whose it is.
+  if (error === undefined && findCause(failureOf(exit), isTimeout)) return undefined
   // The database is well, and the next attempt will have a connection that prepares its statements afresh.
   const isStale = ailmentOf(error) === "stalePlan"
   // The body's other errors, such as "out of stock", say nothing about the database.
@@ -112,6 +117,9 @@ const judgeTransaction = (
   const lostRace = error?.reason._tag === "SerializationError" || error?.reason._tag === "DeadlockError"
   return { ...judgement, applied: "none", lostRace: lostRace || isStale }
 }
+
+const isOutage = (error: SqlError | undefined): boolean =>
+  error !== undefined && judgeSqlError(error).ending !== "ignored"
 
 /** A rule that was written for statements cannot know how far a transaction got. */
 const withoutNotApplied =

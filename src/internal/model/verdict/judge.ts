@@ -13,6 +13,7 @@ import {
   CANCELLED,
   DEFECT,
   FAILURE,
+  IGNORED,
   isTrouble,
   judged,
   type Judgement,
@@ -36,6 +37,8 @@ export interface Rules {
   readonly clock: WallClock
   /** A fallback around the call, which goes by the user's rules too. */
   readonly told?: Told | undefined
+  /** Whether a value, an error or a defect is known to say nothing against the dependency, however bad it looks. */
+  excuses?(result: unknown): boolean
 }
 
 const ENDINGS: ReadonlyMap<unknown, Ending> = new Map([
@@ -52,13 +55,13 @@ export const judge = (exit: Exit.Exit<unknown, unknown>, rules: Rules): Judgemen
   const failure = failureOf(exit)
   const isError = exit._tag === "Failure"
   if (isError) {
-    if (Cause.hasDies(exit.cause)) return DEFECT
+    if (Cause.hasDies(exit.cause)) return isExcused(exit.cause, rules) ? IGNORED : DEFECT
     if (!Cause.hasFails(exit.cause)) return CANCELLED
     if (isRefusal(failure)) return REFUSED
-    if (isTimeout(failure)) return TIMED_OUT
+    if (isTimeout(failure)) return isExcused(exit.cause, rules) ? IGNORED : TIMED_OUT
   }
   const adapters = rules.usual?.(exit, rules.clock)
-  const usual = adapters ?? (isError ? (recognize(failure, rules.clock) ?? FAILURE) : judgeValue(failure, rules.clock))
+  const usual = adapters ?? byGeneralRules(failure, isError, rules)
   const verdict =
     (rules.classify as Classify | undefined)?.(exit) ?? (isError && isExpected(failure, rules) ? "success" : undefined)
   const judgement = verdict === undefined ? usual : overruled(usual, verdict, exit)
@@ -76,6 +79,14 @@ export const judge = (exit: Exit.Exit<unknown, unknown>, rules: Rules): Judgemen
     ? { ...judgement, drop: () => drop(failure) }
     : judgement
 }
+
+const byGeneralRules = (result: unknown, isError: boolean, rules: Rules): Judgement => {
+  if (rules.excuses?.(result)) return isError ? IGNORED : SUCCESS
+  return isError ? (recognize(result, rules.clock) ?? FAILURE) : judgeValue(result, rules.clock)
+}
+
+const isExcused = ({ reasons }: Cause.Cause<unknown>, rules: Rules): boolean =>
+  reasons.every((each) => each._tag === "Interrupt" || rules.excuses?.(each._tag === "Die" ? each.defect : each.error))
 
 const isExpected = (error: unknown, { expected }: Rules): boolean =>
   expected !== undefined && expected.includes((fieldOf(error, "_tag") ?? error) as string)
