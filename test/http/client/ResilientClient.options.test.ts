@@ -274,6 +274,8 @@ describe("options", () => {
       const policy = yield* Policy.make("p", {})
       const make = (options: object) => () => ResilientClient.make(policy, fake(status(200)).client, options)
       expect(make({ maxBodySize: "lots" })).toThrow('maxBodySize: expected a size above zero, such as "32 MiB"')
+      expect(make({ idempotent: true })).toThrow(/idempotent: expected a function .* such as \(\{ url \}\) => url/)
+      expect(make({ cost: 5 })).toThrow("cost: expected a function of the request, such as () => 5")
       expect(make({ maxBodySize: 0 })).toThrow("maxBodySize")
       expect(make({ serverDedupes: true })).toThrow("serverDedupes: unknown option")
       expect(make({ key: () => "k" })).toThrow("key: unknown option")

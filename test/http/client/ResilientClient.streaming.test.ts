@@ -63,6 +63,17 @@ describe.each(routes)("streaming with $name", ({ connect, serve }) => {
     })
   )
 
+  it.live("counts a stream that ends with an error event", () =>
+    Effect.gen(function* () {
+      const events = 'data: 1\n\ndata: {"error":{"code":503}}\n\n'
+      const { client, policy, requests } = yield* setUp((response) =>
+        response.writeHead(200, { "content-type": "text/event-stream" }).end(events)
+      )
+      const body = yield* Stream.mkString(Stream.decodeText((yield* client.get("/")).stream))
+      expect([body, requests.length, (yield* policy.snapshot).totals.calls.failure]).toEqual([events, 1, 1])
+    })
+  )
+
   it.effect("fails a stalled body with an HttpClientError caused by a Timeout", () =>
     Effect.gen(function* () {
       const { client, requests, running } = yield* setUp(stall)

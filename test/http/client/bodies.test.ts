@@ -1,6 +1,6 @@
 // What `makeFetch` makes of a body that is still coming, on virtual time.
 import { describe, expect, it } from "@effect/vitest"
-import { Clock, Effect, Schedule } from "effect"
+import { Clock, Effect, type Exit, Schedule } from "effect"
 import { FetchHttpClient } from "effect/http"
 import { TestClock } from "effect/testing"
 import { ResilientClient } from "../../../src/http/index.ts"
@@ -120,6 +120,17 @@ it.effect.each([
   })
 )
 
+it.effect.each([undefined, null, NaN, {}, Promise.resolve("k1")])("takes an Idempotency-Key of %s for none", (key) =>
+  Effect.gen(function* () {
+    for (const serverDeduplicates of [false, true]) {
+      const busy = { status: 503, type: JSON_TYPE }
+      const { sentAt, text } = yield* setUp({ retry }, [busy], { idempotent: undefined, serverDeduplicates })
+      yield* text({ ...POST, headers: { "idempotency-key": key as never } })
+      expect(sentAt).toHaveLength(serverDeduplicates ? 3 : 1)
+    }
+  })
+)
+
 describe("a body that says more than the status", () => {
   const overloaded = 'event: error\ndata: {"type":"error","error":{"type":"overloaded_error"}}\n\n'
 
@@ -149,6 +160,60 @@ describe("a body that says more than the status", () => {
       const { sentAt, text } = yield* setUp({ retry }, [busy, { type: JSON_TYPE, parts: ["1"] }], { streaming })
       expect(yield* text()).toMatchObject(["1", expect.any(Number)])
       expect(sentAt[1]).toSatisfy((at: number) => at >= 3100 && at < 4000)
+    })
+  )
+})
+
+describe("a stream that has started", () => {
+  const event = (json: object, name?: string) => `${name ? `event: ${name}\n` : ""}data: ${JSON.stringify(json)}\n\n`
+  const word = (content: string) => event({ choices: [{ delta: { content } }] })
+  const problem = { error: { type: "server_error" } }
+  const long = "x".repeat(100_000)
+  const failed = (instructions: string) =>
+    event({ type: "response.failed", response: { error: { code: "server_error" }, instructions } }, "response.failed")
+
+  it.effect.each([
+    ["an error", event(problem), "failure"],
+    ["an error and [DONE]", `${event(problem)}: bye\n\nevent: ping\ndata: {}\n\ndata: [DONE]\n\n`, "failure"],
+    ["an error in two lines", 'data: {"error":\r\ndata: {"code":503}}\r\n\r\n', "failure"],
+    ["an error with no blank line", event(problem).trim(), "failure"],
+    ["a failed response", failed(""), "failure"],
+    ["a failed response that is too long to keep", failed(long), "failure"],
+    ["a long word and an error", word(long) + event(problem), "failure"],
+    ["an error about the request", event({ error: { type: "invalid_request_error" } }), "ignored"],
+    ["an error that is not known", event({ jsonrpc: "2.0", error: { code: -32601 } }), "ignored"],
+    ["an error in plain words", "event: error\ndata: sorry\n\n", "ignored"],
+    ["the word 'error'", word("error"), "success"],
+    ["text that quotes an error", word(`\n\n${event(problem, "error")}`), "success"],
+    ["long text that quotes an error", word(JSON.stringify(problem) + long), "success"],
+    ["a tool's input with an error", event({ type: "tool_use", input: problem }), "success"],
+    ["a long one", event({ type: "tool_use", input: problem, long }), "success"],
+    ["a response with no error", event({ type: "response.completed", response: { error: null } }), "success"],
+    ["news of an error, and more news", event(problem) + word("more"), "success"]
+  ])("and ends with %s is passed on untouched, once, and counted", ([, end, outcome]) =>
+    Effect.gen(function* () {
+      for (const cuts of [1, 7]) {
+        const size = Math.ceil(end!.length / cuts)
+        const parts = [word("Hi"), ...end!.match(new RegExp(`[^]{1,${size}}`, "g"))!]
+        const sections = { retry, circuitBreaker: {}, timeout: 10_000 }
+        const { calls, policy, sentAt, text } = yield* setUp(sections, [{ parts }])
+        expect([yield* text(POST), sentAt.length]).toEqual([[parts.join(""), expect.any(Number)], 1])
+        expect(yield* calls).toMatchObject({ success: 0, failure: 0, ignored: 0, [outcome!]: 1 })
+        expect((yield* policy.snapshot).circuitBreaker!.failurePercent > 0).toBe(outcome === "failure")
+      }
+    })
+  )
+
+  it.effect("still ends for its reader if `classify` throws at its error event", () =>
+    Effect.gen(function* () {
+      const classify = (exit: Exit.Exit<unknown, unknown>) => {
+        if (exit._tag === "Failure") throw new Error("a bug in classify")
+        return undefined
+      }
+      const parts = [word("Hi"), event(problem)]
+      const { policy, text } = yield* setUp({ circuitBreaker: {} }, [{ parts }], { classify })
+      expect(yield* text(POST)).toEqual([parts.join(""), 200])
+      expect(yield* policy.snapshot).toMatchObject({ inFlight: 0, circuitBreaker: { failurePercent: 0 } })
     })
   )
 })

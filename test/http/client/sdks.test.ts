@@ -3,11 +3,12 @@ import { describe, expect, it } from "@effect/vitest"
 import { Clock, Effect, Option, Schedule } from "effect"
 import { FetchHttpClient } from "effect/http"
 import { TestClock } from "effect/testing"
+import OpenAI from "openai"
 import { type ProviderOptions, startProvider } from "../../../examples/llm/provider.ts"
 import { ResilientClient } from "../../../src/http/index.ts"
 import { Fallback, findRefusal, Policy } from "../../../src/index.ts"
-import { eventually } from "../upstream.ts"
-import { estimate, MEAN_TOKENS, promptOf, sdks } from "./sdks.ts"
+import { eventually, upstream } from "../upstream.ts"
+import { estimate, MEAN_TOKENS, promptOf, type Sdk, type SdkOptions, sdks } from "./sdks.ts"
 
 const ANSWER = "Hello from the model"
 const retry = { backoff: Schedule.spaced(0) }
@@ -108,5 +109,51 @@ describe.each(Object.entries(sdks))("%s", (_, connect) => {
         expect(tooMany / requests).toBeLessThan(0.01)
         expect(answers).toEqual(new Set([ANSWER, "RateLimited"]))
       })
+  )
+})
+
+describe("an error event after the first word", () => {
+  const event = (json: { type: string } & Record<string, unknown>) =>
+    `event: ${json.type}\ndata: ${JSON.stringify(json)}\n\n`
+  const responses = (url: string, options: SdkOptions): Sdk => ({
+    ask: async (input) => {
+      const openai = new OpenAI({ apiKey: "none", baseURL: url, ...options })
+      for await (const part of await openai.responses.create({ model: "mock", input: input!, stream: true })) {
+        if (part.type === "response.failed") throw part.response.error
+      }
+      return ""
+    }
+  })
+  const chat = (error: object) =>
+    `data: {"choices":[{"delta":{"content":"Hi"}}]}\n\ndata: ${JSON.stringify({ error })}\n\n`
+  const message = (type: string) =>
+    event({ type: "message_start", message: { content: [], usage: {} } }) + event({ type: "error", error: { type } })
+  const created = event({ type: "response.created", response: { error: null } })
+
+  it.live.each([
+    ["OpenAI's server_error", sdks.openai, chat({ type: "server_error" }), "failure"],
+    ["OpenAI's invalid_request_error", sdks.openai, chat({ type: "invalid_request_error" }), "ignored"],
+    ["OpenAI's error of a response", responses, created + event({ type: "error", code: "server_error" }), "failure"],
+    [
+      "OpenAI's response.failed",
+      responses,
+      created + event({ type: "response.failed", response: { error: { code: "rate_limit_exceeded" } } }),
+      "failure"
+    ],
+    ["Anthropic's overloaded_error", sdks.anthropic, message("overloaded_error"), "failure"],
+    ["Anthropic's invalid_request_error", sdks.anthropic, message("invalid_request_error"), "ignored"]
+  ] as const)("%s is counted, whether or not the server then ends the body", ([, connect, events, outcome]) =>
+    Effect.gen(function* () {
+      const head = { "content-type": "text/event-stream" }
+      const { requests, url } = yield* upstream(
+        (response) => response.writeHead(200, head).end(events),
+        (response) => response.writeHead(200, head).write(events)
+      )
+      const policy = yield* Policy.make("model", { retry, timeout: "1 minute" })
+      const sdk = connect(url, { fetch: yield* ResilientClient.makeFetch(policy, options), maxRetries: 0 })
+      for (const _ of [1, 2]) yield* Effect.flip(attempt(() => sdk.ask("Hi", true)))
+      yield* eventually(() => Effect.runSync(policy.snapshot).inFlight === 0)
+      expect([requests.length, (yield* policy.snapshot).totals.calls[outcome]]).toEqual([2, 2])
+    })
   )
 })

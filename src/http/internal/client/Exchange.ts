@@ -27,6 +27,7 @@ import { Delivery } from "./delivery.ts"
 import { addressedTo } from "./endpoints.ts"
 import { isHedgeable, isReplayable, repeatsOf, withKey } from "./idempotence.ts"
 import { textOf, Whole } from "./Reply.ts"
+import { ErrorEvent } from "./stream/ErrorEvent.ts"
 import type { Incoming } from "./stream/Incoming.ts"
 import type { Trip } from "./Trip.ts"
 
@@ -146,11 +147,11 @@ export class Exchange {
     })
   }
 
-  /** What HTTP makes of a response. A success is judged by `firstEvent`, if it has one. */
-  judgeResponse(response: HttpClientResponse, firstEvent?: string): Judgement {
+  /** What HTTP makes of a response. A success is judged by the data of `event`, if there is one. */
+  judgeResponse(response: HttpClientResponse, event?: string): Judgement {
     const { status } = response
-    if (status < 400 && firstEvent === undefined) return SUCCESS
-    const body = response instanceof Whole ? textOf(response.bytes.slice(0, JUDGED_BYTES)) : firstEvent
+    if (status < 400 && event === undefined) return SUCCESS
+    const body = response instanceof Whole ? textOf(response.bytes.slice(0, JUDGED_BYTES)) : event
     return judgeResponse({ status, headers: response.headers, request: response.request, body }, this.timer.clock)
   }
 
@@ -164,6 +165,11 @@ export class Exchange {
     if (!isHttpClientError(error)) return undefined
     if (this.delivery?.neverLeft(error)) return judgeUnsent(error, clock)
     const { reason } = error
+    if (reason._tag === "DecodeError" && reason.cause instanceof ErrorEvent) {
+      const judgement = this.judgeResponse(reason.response, reason.cause.data)
+      // A code that is not known may be a healthy server's "no", as JSON-RPC's are.
+      return judgement.ending === "success" ? judged("ignored") : judgement
+    }
     return reason._tag === "StatusCodeError" && reason.response.status >= 400
       ? this.judgeResponse(reason.response)
       : undefined

@@ -12,6 +12,7 @@ import {
   Flag,
   integer,
   leaf,
+  type Option as OptionOf,
   optional,
   PositiveDuration,
   Struct,
@@ -33,15 +34,26 @@ export const MaxBodySize = withDefault(Size, "32 MiB")
 
 const Classifier = optional(callback<Classify<HttpClientResponse>>())
 
+/** A request gives these as plain values, so the message shows what a client takes instead. */
+const ofRequest = <F>(expected: string): OptionOf<F> =>
+  leaf({ kind: "code" }, expected, (input) => typeof input === "function")
+
 const ClientSchema = Struct({
   serverDeduplicates: withDefault(Flag, false),
   maxBodySize: MaxBodySize,
   sendDeadline: withDefault(Flag, true),
   sendPriority: withDefault(Flag, true),
   wait: withDefault(Flag, false),
-  idempotent: optional(callback<(request: HttpClientRequest) => boolean | undefined>()),
+  // A plain `true` would vouch for every write that the client will ever send.
+  idempotent: optional(
+    ofRequest<(request: HttpClientRequest) => boolean | undefined>(
+      'a function that picks the requests that are safe to send twice, such as ({ url }) => url.endsWith("/search")'
+    )
+  ),
   classify: Classifier,
-  cost: optional(callback<(request: HttpClientRequest, body: string) => number>()),
+  cost: optional(
+    ofRequest<(request: HttpClientRequest, body: string) => number>("a function of the request, such as () => 5")
+  ),
   actualCost: optional(callback<(response: HttpClientResponse, body: string) => number | undefined>()),
   baseUrl: optional(Text),
   streaming: withDefault(Flag, false)

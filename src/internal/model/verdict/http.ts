@@ -27,6 +27,9 @@ export const IDEMPOTENCY_KEY = "idempotency-key"
 
 export const isRead = ({ method }: Request): boolean => READS.has(method)
 
+/** A blank, or the text that `fetch` makes of a key that is missing or was not awaited. Every such request has the same. */
+const NO_KEY = /^(undefined|null|NaN|\[object \w+\])?$/
+
 /** A write that the server recognises when it comes again. */
 export const isKeyed = (request: Request): boolean =>
-  !isRead(request) && Boolean(request.headers[IDEMPOTENCY_KEY]?.trim())
+  !isRead(request) && !NO_KEY.test(String(request.headers[IDEMPOTENCY_KEY]).trim())

@@ -13,6 +13,7 @@ import {
   judged,
   type Judgement,
   Patience,
+  show,
   type StreamAttempt,
   withoutResults
 } from "../../../../internal/kit.ts"
@@ -22,6 +23,7 @@ import { Bill } from "../cost.ts"
 import type { Exchange } from "../Exchange.ts"
 import type { Trip } from "../Trip.ts"
 import { Backlog, type End } from "./Backlog.ts"
+import { ErrorEvent } from "./ErrorEvent.ts"
 import { isSeries, isServerSentEvents, type Progress, progressOf } from "./progress.ts"
 
 /** A body of which this much has come counts as started, so that what is held back is bounded. */
@@ -188,7 +190,26 @@ export class Incoming extends Alarm {
   private finish(exit: Exit.Exit<unknown, unknown>, end: End): Effect.Effect<void> {
     this.stage = "ending"
     this.stopWaiting()
+    this.judgeLastEvent()
     return Effect.onExitPrimitive(this.endCall(exit) ?? Fiber.interrupt(this.filling), () => this.backlog.endWith(end))
+  }
+
+  /**
+   * A stream that has started can only fail by an event, and then ends like any other. One that goes on after an error, as a
+   * feed of logs does, was not broken. So only the last event is looked into.
+   */
+  private judgeLastEvent(): void {
+    const { attempt, head, progress, trip } = this
+    if (!attempt.isOpen || attempt.judgement.ending !== "success") return
+    if (trip.isRead) progress.end()
+    const error = progress.lastEvent && ErrorEvent.from(progress.lastEvent)
+    if (error === undefined) return
+    try {
+      attempt.judgeRead(Exit.fail(bodyError(head, error)), { isOwnFault: false })
+    } catch (defect) {
+      // The reader has had the event, and must still see the end.
+      this.run(Effect.logWarning(`The classify of a call to ${show(attempt.call.host.name)} threw:`, defect))
+    }
   }
 
   private endCall(exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> | undefined {

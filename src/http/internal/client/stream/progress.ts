@@ -1,4 +1,5 @@
 /** Tells a body's content from the padding that a server sends to keep a connection open while it has nothing to say. */
+import type { ServerSentEvent } from "./ErrorEvent.ts"
 
 const SERVER_SENT_EVENTS = /^text\/event-stream/i
 
@@ -20,6 +21,8 @@ export class Progress {
   hasStarted = false
   /** The data of a stream's first event, once all of it has come. */
   firstEvent: string | undefined = undefined
+  /** The latest event that has come, apart from the `[DONE]` that may follow even an error. */
+  lastEvent: ServerSentEvent | undefined = undefined
 
   /** Whether the chunk has any content. */
   advancesWith(chunk: Uint8Array): boolean {
@@ -27,6 +30,9 @@ export class Progress {
     this.hasStarted ||= advances
     return advances
   }
+
+  /** The body has all come. */
+  end(): void {}
 }
 
 /** No more than this of a line or an event is kept. */
@@ -34,12 +40,14 @@ const LONGEST_TEXT = 16 * 1024
 /** A CR at the end of a chunk may be half of a CRLF. */
 const LINE_END = /\r\n|\n|\r(?!$)/
 const FIELDS = [":", "data:", "event:", "id:", "retry:"]
-const PING = /^event: ?(ping|keep-?alive|heartbeat)$/i
+const PING = /^(ping|keep-?alive|heartbeat)$/i
+const BLANK_LINE = new Uint8Array([0x0a, 0x0a])
 
 /** Comments, pings and events with no data are padding. */
 class EventProgress extends Progress {
   private readonly decoder = new TextDecoder()
   private unfinished = ""
+  private name = ""
   private data = ""
   private isPing = false
 
@@ -54,6 +62,11 @@ class EventProgress extends Progress {
     return this.isContent(this.unfinished) || advances
   }
 
+  /** OpenAI's SDK takes a last event that lacks its blank line. */
+  override end(): void {
+    this.advancesWith(BLANK_LINE)
+  }
+
   private isContent(line: string): boolean {
     if (line.startsWith("data:")) return !this.isPing && line.slice("data:".length).trim() !== ""
     // Some servers send plain text under this type.
@@ -63,15 +76,25 @@ class EventProgress extends Progress {
   }
 
   private read(line: string): void {
-    if (PING.test(line)) this.isPing = true
-    else if (!this.hasStarted && line.startsWith("data:") && this.data.length < LONGEST_TEXT)
-      this.data += `${line.slice("data:".length)}\n`
-    if (line !== "") return
-    if (!this.hasStarted && !this.isPing && this.data.trim() !== "") {
-      this.hasStarted = true
-      this.firstEvent = this.data.trim()
+    if (line === "") this.endEvent()
+    else if (line.startsWith("data:")) {
+      if (this.data.length < LONGEST_TEXT) this.data += (this.data && "\n") + line.slice("data:".length)
+    } else if (line.startsWith("event:")) {
+      this.name = line.slice("event:".length).trim()
+      this.isPing = PING.test(this.name)
     }
-    this.data = ""
+  }
+
+  private endEvent(): void {
+    const data = this.data.trim()
+    if (!this.isPing && data !== "") {
+      if (!this.hasStarted) this.firstEvent = data
+      this.hasStarted = true
+      // A line that was cut short counts its field's name towards the limit.
+      const isWhole = this.data.length < LONGEST_TEXT - "data:".length
+      if (data !== "[DONE]") this.lastEvent = { name: this.name, data, isWhole }
+    }
+    this.name = this.data = ""
     this.isPing = false
   }
 }
