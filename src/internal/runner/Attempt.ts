@@ -1,8 +1,7 @@
-import * as Context from "effect/Context"
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import * as Scope from "effect/Scope"
 import type * as Tracer from "effect/Tracer"
 import type { Timeout } from "../../Errors.ts"
 import type { Ending } from "../model/Ending.ts"
@@ -22,7 +21,6 @@ import type { LostTime } from "../time/Stalls.ts"
 import { abandonTime } from "../time/Stopping.ts"
 import { ROUNDING } from "../time/Timer.ts"
 import { Work } from "../time/Work.ts"
-import { AttemptScope } from "./AttemptScope.ts"
 import type { Call } from "./Call.ts"
 import { type Applicant, Blocked, type Gate, type Route, type Score } from "./Gate.ts"
 import { ShareWait } from "./ShareWait.ts"
@@ -48,8 +46,6 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
   /** The value, element or error that was judged last. */
   answer: unknown = undefined
   actualCost: number | undefined = undefined
-  /** Set if the attempt may be thrown away, and its caller has a scope. */
-  ownScope: AttemptScope | undefined = undefined
   /** What its scope is closed with, once it is to be closed. */
   protected closeWith: Exit.Exit<unknown, unknown> | undefined = undefined
   protected stalls: LostTime | undefined = undefined
@@ -195,16 +191,12 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
   /** Gives the work a context in which it sees this attempt, and a scope of its own if it needs one. */
   enter(): void {
     const { call, number } = this
-    const { repeats, scope } = call
-    this.enclose((repeats && call.isIdempotent) || number > 1 ? number : this.enclosing.attempt)
-    if (!repeats || scope === undefined) return
-    this.ownScope = new AttemptScope(scope)
-    this.context = Context.addUnsafe(this.context, Scope.Scope.key, this.ownScope)
+    this.enclose((call.repeats && call.isIdempotent) || number > 1 ? number : this.enclosing.attempt, call.scope)
   }
 
   override result(): Effect.Effect<A, E | Timeout> {
     // What it changed in the context was to last only as long as its scope.
-    return this.ownScope !== undefined && this.isDiscarded ? this.exit! : super.result()
+    return this.isDiscarded && this.call.repeats ? this.exit! : super.result()
   }
 
   /** Releases what the attempt acquired for a value that will not be returned. The result must be run. */
@@ -296,7 +288,8 @@ export class Attempt<A, E> extends Work<A, E> implements Applicant, Score {
   }
 
   protected override cleanUp(): Effect.Effect<void> | undefined {
-    return this.closeWith && this.ownScope?.close(this.closeWith)
+    // What a call's only attempt acquired lasts as long as the caller's scope, as it would with no policy.
+    return this.closeWith && this.call.repeats ? this.ownScope?.close(this.closeWith) : undefined
   }
 
   protected override finish(): void {

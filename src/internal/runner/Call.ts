@@ -219,6 +219,8 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
   letGo(): void {
     if (--this.holds !== 0) return
     this.request?.close()
+    const last = this.attempt ?? this.best
+    last?.ownScope?.keep()
     this.place.release?.()
   }
 

@@ -35,7 +35,7 @@ export const effectBody = {
     const effect = prelude === undefined ? watched : Effect.andThen(prelude, watched)
     if (!call.forks) return call.resume!(onCallersFiber(attempt, effect))
     attempt.enter()
-    attempt.fork(effect, call.scope !== undefined)
+    attempt.fork(effect)
   },
   abandonAfter: ({ abandonAfter }: TimeoutConfig): number => abandonAfter
 } satisfies Body

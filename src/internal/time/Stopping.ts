@@ -17,7 +17,7 @@ interface Stoppable {
   readonly enclosing: Enclosing
   abandonAt(now: number): number
   countLingering(change: number): void
-  resumeCaller(): void
+  leftBehind(): void
 }
 
 /** Work whose result is decided, and which is not finished. Its caller waits for it until this alarm, and then abandons it. */
@@ -49,7 +49,7 @@ export class Stopping extends Alarm {
     this.setLingering(true)
     this.holder = workAround(work.enclosing)[0]
     this.holder?.hold()
-    work.resumeCaller()
+    work.leftBehind()
   }
 
   /** The work is finished, and `giveBack` returns what it took. That comes before the enclosing work may do the same. */

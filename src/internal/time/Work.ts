@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
+import * as Scope from "effect/Scope"
 import type { Timeout } from "../../Errors.ts"
 import { Alarm } from "../collections/AlarmHeap.ts"
 import { adoptChanges } from "../model/scopedContext.ts"
@@ -10,6 +11,7 @@ import { type Bounds, CurrentEnclosing, Enclosing, type WorkState } from "./Encl
 import { asDefects, failWithUnseen, logDefects, NO_REASONS, troubleIn } from "./reasons.ts"
 import { Stopping } from "./Stopping.ts"
 import type { Timer } from "./Timer.ts"
+import { WorkScope } from "./WorkScope.ts"
 
 /** Told once, when the caller may go on. An object, since a closure for each attempt would cost more. */
 export interface Waiter<W> {
@@ -37,6 +39,8 @@ export abstract class Work<A, E> extends Alarm implements Bounds {
   /** What the code runs with. */
   context: Context.Context<never>
   waiter: Waiter<never> | undefined = undefined
+  /** What the code sees in place of its caller's scope. */
+  ownScope: WorkScope | undefined = undefined
   protected running: Running | undefined = undefined
   protected stopping: Stopping | undefined = undefined
   private link: Enclosing | undefined = undefined
@@ -80,15 +84,18 @@ export abstract class Work<A, E> extends Alarm implements Bounds {
   /** Nothing of the work is left. */
   protected finish(): void {}
 
-  /** Lets the code inside see this work. `attempt` is the number that it sees. */
-  enclose(attempt: number): void {
+  /** Lets the code inside see this work. `attempt` is the number that it sees. With the caller's `scope`, it gets its own. */
+  enclose(attempt: number, scope: Scope.Scope | undefined): void {
     this.link = new Enclosing(this.enclosing, this, attempt)
     this.context = Context.addUnsafe(this.context, CurrentEnclosing.key, this.link)
+    if (scope === undefined) return
+    this.ownScope = new WorkScope(scope)
+    this.context = Context.addUnsafe(this.context, Scope.Scope.key, this.ownScope)
   }
 
   /** Runs the effect on a fiber of its own. If it has a scope, it may change its context for as long as that lasts. */
-  fork(effect: Effect.Effect<A, E>, hasScope: boolean): void {
-    const fiber = Effect.runForkWith(this.context)(hasScope ? this.watchingContext(effect) : effect)
+  fork(effect: Effect.Effect<A, E>): void {
+    const fiber = Effect.runForkWith(this.context)(this.ownScope === undefined ? effect : this.watchingContext(effect))
     const exit = fiber.pollUnsafe()
     if (exit !== undefined) return this.end(exit)
     fiber.addObserver(this.end.bind(this))
@@ -106,7 +113,7 @@ export abstract class Work<A, E> extends Alarm implements Bounds {
   end(exit: Exit.Exit<A, E>): void {
     this.running = undefined
     if (this.state === "running") this.decide(exit)
-    else this.addLate(exit)
+    else this.endLate(exit)
     if (this.isOpen) this.resumeCaller()
     else this.close()
   }
@@ -159,6 +166,12 @@ export abstract class Work<A, E> extends Alarm implements Bounds {
   /** The caller waits no longer. */
   abandon(): void {
     if (this.state !== "finished") this.beginStopping().ring()
+  }
+
+  /** `abandon` has taken effect. */
+  leftBehind(): void {
+    if (this.running !== undefined) this.ownScope?.detach()
+    this.resumeCaller()
   }
 
   hold(): void {
@@ -240,6 +253,12 @@ export abstract class Work<A, E> extends Alarm implements Bounds {
       this.addLate(exit)
       this.close()
     })
+  }
+
+  private endLate(exit: Exit.Exit<A, E>): void {
+    this.addLate(exit)
+    const release = this.ownScope?.rejoin()
+    if (release !== undefined) this.runCleanUp(release)
   }
 
   /** A finalizer that dies while the work is being stopped is still a bug that somebody should hear of. */

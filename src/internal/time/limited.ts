@@ -1,4 +1,3 @@
-import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
@@ -34,16 +33,15 @@ export const limited = <A, E, R>(
   caller: Fiber.Fiber<unknown, unknown>,
   options: LimitOptions
 ): Effect.Effect<A, E | Timeout, R> => {
-  const work = new Limited<A, E>(caller.context, options)
+  const work = new Limited<A, E>(caller, options)
   // The effect's requirements are in the caller's context.
   const provided = effect as Effect.Effect<A, E>
-  const hasScope = caller.getRef(OptionalScope) !== undefined
   const run = Effect.callback<A, E | Timeout>((resume) => {
     work.state = "running"
     options.onStart?.(work)
     work.waiter = { workIsOver: () => resume(work.result()) }
-    if (options.keepsChildren) work.forkUntilEndOf(caller, provided, hasScope)
-    else work.fork(provided, hasScope)
+    if (options.keepsChildren) work.forkUntilEndOf(caller, provided)
+    else work.fork(provided)
   })
   return Effect.onExitPrimitive(run, (exit) => (work.state === "waiting" ? undefined : work.stop(exit)))
 }
@@ -55,25 +53,25 @@ class Limited<A, E> extends Work<A, E> implements Deadline {
   private readonly options: LimitOptions
   private hasEnded = false
 
-  constructor(context: Context.Context<never>, options: LimitOptions) {
+  constructor(caller: Fiber.Fiber<unknown, unknown>, options: LimitOptions) {
     const { duration, enclosing, kind, timer } = options
     const isDeadline = kind === "deadline"
-    super(timer, enclosing, context)
+    super(timer, enclosing, caller.context)
     this.options = options
     this.expiresAt = timer.now() + duration
     this.deadlineAt = isDeadline ? this.expiresAt : Infinity
     this.blamesStartsBy = isDeadline ? -Infinity : this.expiresAt - duration / 2
-    this.enclose(enclosing.attempt)
+    this.enclose(enclosing.attempt, caller.getRef(OptionalScope))
   }
 
   /** Ends the work when the effect ends, but keeps its fiber, and so its children, until the caller's fiber ends. */
-  forkUntilEndOf(caller: Fiber.Fiber<unknown, unknown>, effect: Effect.Effect<A, E>, hasScope: boolean): void {
+  forkUntilEndOf(caller: Fiber.Fiber<unknown, unknown>, effect: Effect.Effect<A, E>): void {
     const lasting = Effect.flatMap(Effect.exit(effect), (exit) => {
-      if (hasScope) this.noteContext(Fiber.getCurrent()!)
+      if (this.ownScope !== undefined) this.noteContext(Fiber.getCurrent()!)
       this.end(exit)
       return caller.pollUnsafe() === undefined ? Effect.andThen(Fiber.await(caller), exit) : exit
     })
-    this.fork(lasting, hasScope)
+    this.fork(lasting)
   }
 
   endWithin(millis: number): boolean {
@@ -95,6 +93,10 @@ class Limited<A, E> extends Work<A, E> implements Deadline {
 
   abandonAt(now: number): number {
     return now + this.options.abandonAfter
+  }
+
+  protected override finish(): void {
+    this.ownScope?.keep()
   }
 
   protected timeoutError(): Timeout {

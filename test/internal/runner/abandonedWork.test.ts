@@ -72,6 +72,54 @@ describe.each(Object.entries(nestings))("work abandoned by %s", (_name, layers) 
   )
 })
 
+describe.each([
+  ["a policy", { timeout: 50 }],
+  ["a policy that retries", { timeout: 50, retry: {} }],
+  ["a deadline", undefined]
+] as const)("what work under %s has acquired", (_name, options) => {
+  const begin = Effect.gen(function* () {
+    const policy = options && (yield* Policy.make("p", options as Policy.Options))
+    const limit = <R>(work: Effect.Effect<unknown, unknown, R>) =>
+      policy ? policy.protect(work, idempotent) : Deadline.within(work, 50)
+    const steps: Array<string> = []
+    const note = (step: string) => Effect.sync(() => void steps.push(step))
+    const acquire = (name: string) => Effect.addFinalizer(() => note(`${name} released`))
+    const use = Effect.all([Effect.sleep(2000), acquire("late"), Effect.sleep(LIFE - 2000), note("used")])
+    return { acquire, limit, steps, work: Effect.andThen(acquire("early"), Effect.uninterruptible(use)) }
+  })
+
+  it.effect.each(["times out", "is interrupted"])("outlasts the scope of a caller who %s, until the work ends", (how) =>
+    Effect.gen(function* () {
+      const { limit, steps, work } = yield* begin
+      const caller = yield* start(Effect.scoped(limit(work)))
+      if (how === "is interrupted") caller.interruptUnsafe()
+      yield* advance(LIFE - 1)
+      expect([caller.pollUnsafe()?._tag, steps]).toEqual(["Failure", []])
+      yield* advance(1)
+      expect(steps).toEqual(["used", "late released", "early released"])
+    })
+  )
+
+  it.effect("is released by a caller's scope that outlasts the work", () =>
+    Effect.gen(function* () {
+      const { limit, steps, work } = yield* begin
+      yield* timed(Effect.scoped(Effect.andThen(Effect.ignore(limit(work)), Effect.sleep(LIFE))), 2 * LIFE)
+      expect(steps).toEqual(["used", "late released", "early released"])
+    })
+  )
+
+  it.effect("is not kept for abandoned work inside, which its release may be what ends", () =>
+    Effect.gen(function* () {
+      const { acquire, limit, steps } = yield* begin
+      const inner = Deadline.within(Effect.uninterruptible(Effect.sleep(LIFE)), 10, { abandonAfter: 0 })
+      yield* start(Effect.scoped(limit(Effect.andThen(acquire("socket"), inner))))
+      yield* advance(10)
+      expect(steps).toEqual(["socket released"])
+      yield* advance(LIFE)
+    })
+  )
+})
+
 it.effect("Deadline.detach hides the deadline and leaves the attempt's number alone", () =>
   Effect.gen(function* () {
     const policy = yield* Policy.make("p", { retry: { backoff: { base: 1 } }, deadline: 1000 })
