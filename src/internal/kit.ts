@@ -35,6 +35,7 @@ export {
   judgeSqlError,
   judgeUnsent,
   neverConnected,
+  NO_CLOCK,
   recognize
 } from "./model/verdict/recognize.ts"
 export { isServerRefusal, isServerUnavailable } from "./model/verdict/rpc.ts"

@@ -76,7 +76,7 @@ export const makeGuard = <S extends Section, R>(options: ServerOptions<S, R>): E
       }
       // Middleware is not told that a handler is uninterruptible. Its fiber then is too, and there is nothing to restore.
       return Effect.uninterruptibleMask((restore) =>
-        restore === identity ? toItsEnd(handler, limit) : restore(limit(handler))
+        restore(toItsEnd(handler, limit, restore === identity))
       ) as ReturnType<Guard>
     }
   })

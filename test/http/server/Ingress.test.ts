@@ -1,6 +1,6 @@
 // Real loopback servers, whose handlers and policies run on the test clock.
 import { describe, expect, it } from "@effect/vitest"
-import { Cause, Deferred, Duration, Effect, Fiber, Layer, Schema } from "effect"
+import { Cause, Deferred, Duration, Effect, Exit, Fiber, Layer, Schema, Scope } from "effect"
 import { FetchHttpClient, HttpRouter, HttpServerResponse } from "effect/http"
 import { HttpApi, HttpApiBuilder, HttpApiClient, HttpApiEndpoint, HttpApiGroup, OpenApi } from "effect/http-api"
 import { TestClock } from "effect/testing"
@@ -154,6 +154,33 @@ describe("deadline headers", () => {
       })
   )
 
+  it.effect.each([
+    [{ "grpc-timeout": "100m" }, {}],
+    [{}, { timeout: 100 }],
+    [{}, { deadline: 100 }]
+  ] as const)(
+    "answer on time with %o under %o, while the server waits for a step that must finish",
+    ([headers, limit]) =>
+      Effect.gen(function* () {
+        const steps: Array<string> = []
+        const step = (name: string) => Effect.sync(() => steps.push(name))
+        const pay = Effect.uninterruptible(Effect.all([step("began"), Effect.sleep(5000), step("paid")]))
+        const route = HttpRouter.add("GET", "/", Effect.as(pay, ok))
+        const policy = yield* Policy.make("front", limit)
+        const server = yield* Scope.make()
+        const url = yield* Scope.provide(serve(Layer.provide(route, Ingress.layer({ policy }))), server)
+        const request = yield* start(get(url, headers))
+        yield* until(Effect.sync(() => steps.length > 0))
+        yield* advance(1100)
+        expect((yield* Fiber.join(request)).status).toBe(504)
+        const closing = yield* start(Effect.andThen(Scope.close(server, Exit.void), step("closed")))
+        yield* TestClock.withLive(Effect.sleep(100))
+        yield* advance(3900)
+        yield* Fiber.join(closing)
+        expect(steps).toEqual(["began", "paid", "closed"])
+      })
+  )
+
   it.effect("count the time in the policy's queue", () =>
     Effect.gen(function* () {
       const policy = yield* Bulkhead.make("front", { maxConcurrent: 1, maxQueue: 1 })
@@ -286,6 +313,14 @@ describe("a policy in front", () => {
       expect(yield* stateAfter(Effect.as(Schema.decodeUnknownEffect(Schema.Number)("x"), ok))).toBe("Closed")
       expect(yield* stateAfter(Deadline.within(Effect.succeed(ok), 0))).toBe("Closed")
       expect((yield* policy.snapshot).totals.calls).toMatchObject({ ignored: 2, success: 0 })
+      const refused = new TypeError("fetch failed", { cause: { code: "ECONNREFUSED" } })
+      for (const error of [refused, new RateLimited({ policy: "db", retryAfter: Duration.zero })]) {
+        expect(yield* stateAfter(Effect.orDie(Effect.fail(error)))).toBe("Closed")
+      }
+      expect(yield* stateAfter(Effect.orDie(Deadline.within(Effect.succeed(ok), 0)))).toBe("Closed")
+      expect(yield* stateAfter(Effect.orDie(Effect.as(Schema.decodeUnknownEffect(Schema.Number)("x"), ok)))).toBe(
+        "Closed"
+      )
       expect(yield* stateAfter(Effect.die("bug"))).toBe("Open")
     })
   )

@@ -11,6 +11,7 @@ import { Timer } from "../../../internal/kit.ts"
 import type { ErrorResponse } from "../../Ingress.ts"
 import { provide } from "./caller.ts"
 import { invitesRetry, overloaded, SHOULD_RETRY } from "./problem.ts"
+import { type Handler, type Limit, toItsEnd } from "./toItsEnd.ts"
 import { Upload } from "./Upload.ts"
 import type { Headers, Visit } from "./Visit.ts"
 
@@ -23,19 +24,20 @@ type Response = HttpServerResponse.HttpServerResponse
 export class EffectVisit implements Visit<HttpServerRequest, Response> {
   readonly request: HttpServerRequest
   readonly headers: Headers
-  readonly handler: Effect.Effect<Response, unknown>
+  private readonly handler: Handler<Response>
   private readonly context: Context.Context<never>
   private hasGivenUp = false
 
-  constructor(handler: Effect.Effect<Response, unknown>, context: Context.Context<never>) {
+  constructor(handler: Handler<Response>, context: Context.Context<never>) {
     this.request = Context.getUnsafe(context, HttpServerRequest)
     this.headers = this.request.headers
     this.handler = handler
     this.context = context
   }
 
-  get isUninterruptible(): boolean {
-    return Context.getUnsafe(this.context, HttpRouter.RouteContext).route.uninterruptible
+  handleUnder(limit: Limit<Response>): Handler<Response> {
+    const { route } = Context.getUnsafe(this.context, HttpRouter.RouteContext)
+    return toItsEnd(this.handler, limit, route.uninterruptible)
   }
 
   timeUpload(fiber: Fiber.Fiber<unknown, unknown>, onEnd: () => void): Upload | undefined {

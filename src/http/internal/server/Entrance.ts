@@ -24,7 +24,6 @@ import { type EntranceConfig, invalid } from "./options.ts"
 import { describeError, type Origin, overloaded, reasonOf } from "./problem.ts"
 import { keyOf, type Quota, quotaOf } from "./quota.ts"
 import { requestedTime, timeAfterUpload } from "./requestDeadline.ts"
-import { toItsEnd } from "./toItsEnd.ts"
 import type { Visit } from "./Visit.ts"
 
 type RequestFiber = Fiber.Fiber<unknown, unknown>
@@ -91,8 +90,7 @@ export class Entrance {
   }
 
   private start<A extends object>(visit: Visit<unknown, A>, fiber: RequestFiber, timeLeft: number): Answer<A> {
-    if (!visit.isUninterruptible) return this.limit(visit.handler, visit, fiber, timeLeft)
-    return toItsEnd(visit.handler, (handler) => this.limit(handler, visit, fiber, timeLeft))
+    return visit.handleUnder((handler) => this.limit(handler, visit, fiber, timeLeft))
   }
 
   private limit<A extends object>(

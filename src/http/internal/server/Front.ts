@@ -7,6 +7,8 @@ import {
   coreOf,
   failureOf,
   type LostTime,
+  NO_CLOCK,
+  recognize,
   type Runner,
   runnerFor,
   untyped
@@ -15,6 +17,10 @@ import type { Verdict } from "../../../Options.ts"
 import type { Any } from "../../../Policy.ts"
 
 type Handler<A> = Effect.Effect<A, unknown>
+
+/** `Effect.orDie` makes a defect of a dependency's error or a client's, and that is still no bug of the server's. */
+const isAnothersError = (result: unknown): boolean =>
+  result instanceof Error && recognize(result, NO_CLOCK) !== undefined
 
 /**
  * The own policy of an HTTP or RPC server. Neither a sick dependency nor a client's bad or slow request counts against it.
@@ -53,7 +59,14 @@ export class Front {
   /** If the caller's time runs out first, the policy's deadline could never be reached, and is not worth a fiber. */
   admit<A>(handler: Handler<A>, lostTime?: LostTime, callersTime = Infinity): Handler<A> {
     const ownDeadline = callersTime <= this.deadline ? Infinity : undefined
-    const call = { classify: this.classify, runsOnce: true, isLocal: true, lostTime, ownDeadline }
+    const call = {
+      classify: this.classify,
+      excuses: isAnothersError,
+      runsOnce: true,
+      isLocal: true,
+      lostTime,
+      ownDeadline
+    }
     return this.runner.protect(handler, call)
   }
 

@@ -1,7 +1,7 @@
-import type * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type { GivingUpListener, LostTime } from "../../../internal/kit.ts"
 import type { ErrorResponse } from "../../Ingress.ts"
+import type { Handler, Limit } from "./toItsEnd.ts"
 
 export type Headers = Readonly<Record<string, string | undefined>>
 
@@ -9,9 +9,8 @@ export type Headers = Readonly<Record<string, string | undefined>>
 export interface Visit<Request, Response> extends GivingUpListener {
   readonly request: Request
   readonly headers: Headers
-  /** It ends when there is a response. */
-  readonly handler: Effect.Effect<Response, unknown>
-  readonly isUninterruptible: boolean
+  /** Runs the handler, which ends when there is a response. */
+  handleUnder(limit: Limit<Response>): Handler<Response>
   /** If the request can have a body: times the handler's wait for it, and calls `onEnd` once all of it has been read. */
   timeUpload(fiber: Fiber.Fiber<unknown, unknown>, onEnd: () => void): LostTime | undefined
   /** They go on the response, whoever makes it. */

@@ -3,6 +3,7 @@ import type * as Fiber from "effect/Fiber"
 import type { IncomingMessage, ServerResponse } from "node:http"
 import { invitesRetry, SHOULD_RETRY } from "../../../http/internal/server/problem.ts"
 import { hasUpload } from "../../../http/internal/server/requestDeadline.ts"
+import type { Handler, Limit } from "../../../http/internal/server/toItsEnd.ts"
 import type { Headers, Visit } from "../../../http/internal/server/Visit.ts"
 import { DEFAULT_ABANDON_AFTER, type Linked, type LostTime, Timer } from "../../../internal/kit.ts"
 import { within } from "../../../promise/internal/ambient.ts"
@@ -23,7 +24,6 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
   readonly request: IncomingMessage
   readonly response: ServerResponse
   readonly headers: Headers
-  readonly isUninterruptible = false
   previous: NodeVisit | undefined = undefined
   next: NodeVisit | undefined = undefined
   private readonly guard: Guard
@@ -47,8 +47,8 @@ export class NodeVisit implements Visit<IncomingMessage, ServerResponse>, Linked
     response.writeHead = this.writeHead.bind(this) as ServerResponse["writeHead"]
   }
 
-  get handler(): Effect.Effect<ServerResponse, unknown> {
-    return Effect.withFiber((fiber) => Effect.callback((resume) => this.begin(fiber, resume)))
+  handleUnder(limit: Limit<ServerResponse>): Handler<ServerResponse> {
+    return limit(Effect.withFiber((fiber) => Effect.callback((resume) => this.begin(fiber, resume))))
   }
 
   timeUpload(fiber: Fiber.Fiber<unknown, unknown>, onEnd: () => void): LostTime | undefined {
