@@ -3,7 +3,7 @@ import type { Account, Holding } from "../collections/Shares.ts"
 import type { Applicant, Blocked, Score } from "../runner/Gate.ts"
 import type { Wait } from "../time/Wait.ts"
 import type { Endpoint } from "./Endpoint.ts"
-import type { Sent } from "./machines/Track.ts"
+import type { Reason, Sent } from "./machines/Track.ts"
 import type { Trail } from "./Trail.ts"
 
 /** One attempt's endpoint, and its permit from that endpoint's gates. */
@@ -14,6 +14,7 @@ export class Placement implements Sent {
   /** Its tenant's, in the balancer's queue. */
   account: Account | undefined = undefined
   holding: Holding | undefined = undefined
+  chosenFor: Reason = "merit"
   isProbe = false
   serial = 0
   /** `NaN` until the attempt starts. */
@@ -34,6 +35,7 @@ export class Placement implements Sent {
   ask(endpoint: Endpoint, now: number): Refusal | undefined {
     if (this.endpoint === undefined) {
       this.endpoint = endpoint
+      this.chosenFor = endpoint.chosenFor
       this.isProbe = endpoint.chosenFor === "probe" || endpoint.restsFor !== undefined
     }
     const answer = endpoint.gate?.admit(this.applicant, this.permit, now) as Blocked<unknown> | undefined

@@ -1,12 +1,9 @@
-import { Track } from "./Track.ts"
+import { type Reason, Track } from "./Track.ts"
 
 /** A new or returning endpoint starts with this part of its share, and gains a whole share in `WARM_UP` milliseconds. */
 const FIRST_SHARE = 0.1
 const WARM_UP = 5000
 const STRAINED_FOR_QUEUE = 3
-
-/** A `"probe"` is to see how an endpoint is. A `"relief"` is to keep the best one from collapsing. */
-export type Reason = "merit" | "probe" | "relief"
 
 /** An endpoint's place in the rotation. Times are in milliseconds. */
 export class Member extends Track {
@@ -20,6 +17,7 @@ export class Member extends Track {
   slowInARow = 0
   /** Attempts in a row that were told of an overload, or took so long that a queue must be building. */
   strainedInARow = 0
+  /** Probes and follow-ups that went badly since it was last as good as its rivals, or came back. */
   badProbes = 0
   /** The time, and its tier's count of calls, when it was last chosen or began to rest. */
   chosenAt = 0
@@ -33,6 +31,11 @@ export class Member extends Track {
 
   get isQueueing(): boolean {
     return this.strainedInARow >= STRAINED_FOR_QUEUE
+  }
+
+  /** Follow-ups go one at a time, so an endpoint that is still sick spoils only one call before they stop. */
+  get isDueFollowUp(): boolean {
+    return this.inFlight === 0 && this.slowInARow === 0 && this.isOutdated
   }
 
   warmth(now: number): number {

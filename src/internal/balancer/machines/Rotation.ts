@@ -82,7 +82,8 @@ export class Rotation<M extends Member> {
     if (hasFailed) member.failed(attempt)
     else if (ending !== "cancelled") member.didNotFail(ending === "ignored")
     const isBad = hasFailed || member.slowInARow > 0
-    if (attempt.isProbe) member.badProbes = isBad ? member.badProbes + 1 : 0
+    // Other calls reach a resting endpoint only when its peers are in trouble too, so they do not put off its probes.
+    if (isBad && (attempt.chosenFor === "probe" || attempt.chosenFor === "followUp")) member.badProbes++
     if (member.restsFor === undefined) {
       if (isBad) this.restIfWorse(member, tier, now)
     } else if (attempt.isProbe && !isBad && ending !== "cancelled") this.bringBack(member, now)
@@ -125,6 +126,7 @@ export class Rotation<M extends Member> {
   private bringBack(member: M, now: number): void {
     member.restsFor = undefined
     member.warmingSince = now
+    member.badProbes = 0
     // Its share is small at first, so it can start with a clean record. Three more failures will rest it again.
     if (member.failuresInARow === 0) member.failureRate = 0
     this.byNumber.get(member.tier)!.move(member, now)

@@ -1,6 +1,7 @@
-import type { Member, Reason } from "./Member.ts"
+import type { Member } from "./Member.ts"
 import { Norm } from "./Norm.ts"
 import { isProbeDue } from "./restRules.ts"
+import type { Reason } from "./Track.ts"
 import { Turns } from "./Turns.ts"
 
 /** How many others the endpoint whose turn it is gets compared with. More would cost time, and gain little. */
@@ -46,8 +47,9 @@ export class Tier<M extends Member> {
     if (active.length === 0) return undefined
     const next = this.turns.next(now)
     const others = active.length - 1
+    const own = next.cost(next.relativeWeight, this.norm.typical, now)
     let best = next
-    let lowest = next.cost(next.relativeWeight, this.norm.typical, now) / MARGIN
+    let lowest = own
     for (let rival = 0; rival < RIVALS && rival < others; rival++) {
       const member = active[(this.turns.index + 1 + ((calls + rival) % others)) % active.length]!
       const cost = this.costOf(member, now)
@@ -55,8 +57,12 @@ export class Tier<M extends Member> {
       best = member
       lowest = cost
     }
+    if (best === next) next.badProbes = 0
+    else if (own <= lowest * MARGIN) best = next
+    // After trouble that all shared, the first to get calls clears its record with them, and the others need calls too.
+    else if (next.isDueFollowUp && !best.isQueueing) return this.chosen(next, "followUp", now)
     // An endpoint that always loses would otherwise keep its bad record for ever.
-    if (best !== next && this.isDue(next, others, now)) return this.chosen(next, "probe", now)
+    else if (this.isDue(next, others, now)) return this.chosen(next, "probe", now)
     // If even the best has too much to do, sparing the sick ones would bring it down as well. The call then goes to
     // whichever of them all is next, as if each had long since warmed up, so that none gets more than round robin gives.
     const inTurn = best.isQueueing ? this.everyone.next(Infinity) : best

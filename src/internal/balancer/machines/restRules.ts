@@ -18,14 +18,19 @@ const FEWEST_CALLS = 25
 const MOST_CALLS = 400
 /** With next to no traffic, time alone would make every call a probe. */
 const FEWEST_CALLS_WHEN_QUIET = 10
+/** It doubles up to this for one that is not resting, whose follow-ups go on until a call fails. */
+const MOST_CALLS_WHEN_QUIET = 40
 
 /** `millis` have passed since the endpoint was last chosen, and `calls` have gone elsewhere. */
 export const isProbeDue = (
-  endpoint: { readonly badProbes: number; readonly isSilent: boolean },
+  endpoint: { readonly badProbes: number; readonly isActive: boolean; readonly isSilent: boolean },
   millis: number,
   calls: number
 ): boolean => {
-  if (millis >= LATEST_PROBE) return calls >= FEWEST_CALLS_WHEN_QUIET
+  const backoff = 2 ** endpoint.badProbes
+  if (millis >= LATEST_PROBE) {
+    return calls >= Math.min(MOST_CALLS_WHEN_QUIET, FEWEST_CALLS_WHEN_QUIET * (endpoint.isActive ? backoff : 1))
+  }
   const soonest = endpoint.isSilent ? SOONEST_PROBE_IF_SILENT : SOONEST_PROBE
-  return millis >= soonest && calls >= Math.min(MOST_CALLS, FEWEST_CALLS * 2 ** endpoint.badProbes)
+  return millis >= soonest && calls >= Math.min(MOST_CALLS, FEWEST_CALLS * backoff)
 }

@@ -22,8 +22,9 @@ const run = (replicas: ReadonlyArray<Replica>, { calls = 2000, gap = 10, from = 
     running.sort((a, b) => a.endsAt - b.endsAt)
     while (running.length > 0 && running[0]!.endsAt <= now) running.shift()!.end()
     const member = rotation.choose(now)!
-    const isProbe = member.chosenFor === "probe" || member.restsFor !== undefined
-    const sent = { sentAt: now, isProbe, serial: member.attempts, previous: undefined, next: undefined }
+    const { chosenFor } = member
+    const isProbe = chosenFor === "probe" || member.restsFor !== undefined
+    const sent = { sentAt: now, chosenFor, isProbe, serial: member.attempts, previous: undefined, next: undefined }
     const [ending, latency] = replicas[members.indexOf(member)]!({ index, now, random })
     if (now >= from) got[members.indexOf(member)]!++
     member.send(sent)
@@ -84,6 +85,57 @@ describe("choosing", () => {
   it("does not shun a replica for one long job", () => {
     let calls = 0
     expect(run([well, () => ["success", ++calls === 50 ? 900 : 20]], { calls: 600 }).got[1]).toBeGreaterThan(280)
+  })
+})
+
+describe("a record that is out of date", () => {
+  const failing =
+    (share: number, otherwise = well): Replica =>
+    (call) =>
+      (call.random() < share ? dead : otherwise)(call)
+  const troubles: Record<string, Replica> = {
+    "timed out": () => ["timeout", timeLimit],
+    failed: dead,
+    "failed half of their calls": failing(0.5),
+    "were slow": () => ["success", 300],
+    "answered 401": unauthorized
+  }
+  const cases = Object.keys(troubles).flatMap((trouble) => [1000, 50, 4].map((gap) => [trouble, gap] as const))
+
+  it.each(cases)(
+    "does not keep replicas that all %s from taking turns again, at a call every %i ms",
+    (trouble, gap) => {
+      const [begins, ends] = [60 * gap, 60 * gap + Math.max(4000, 60 * gap)]
+      const replica = from(begins, from(ends, well, troubles[trouble]))
+      // One that has rested takes 5 s to warm up.
+      const settled = ends + Math.max(7000, 200 * gap)
+      const { got } = run([replica, replica, replica], { gap, calls: settled / gap + 150, from: settled })
+      expect(Math.min(...got)).toBeGreaterThanOrEqual(45)
+    }
+  )
+
+  it("does not keep many replicas that were all slow from taking turns again", () => {
+    const replica = from(8000, from(12_000, well, troubles["were slow"]))
+    const { got } = run(Array(8).fill(replica), { gap: 50, calls: 640, from: 24_000 })
+    expect(Math.min(...got)).toBeGreaterThan(15)
+  })
+
+  it("is cleared by answers such as 404 too", () => {
+    const everyFifthMissing =
+      (calls = 0): Replica =>
+      () => [++calls % 5 === 0 ? "ignored" : "success", 20]
+    const replicas = [1, 2, 3].map(() => from(20_000, from(24_000, everyFifthMissing(), dead)))
+    const { got } = run(replicas, { gap: 50, calls: 980, from: 34_000 })
+    expect(Math.min(...got)).toBeGreaterThan(90)
+  })
+
+  it.each([1000, 50, 4])("is not that of a replica which fails some calls, at a call every %i ms", (gap) => {
+    expect(run([well, well, failing(0.3)], { gap, calls: 6000 }).got[2]).toBeLessThan(300)
+  })
+
+  it("does not give its share back to a replica that hangs for some calls", () => {
+    const hanging: Replica = ({ random }) => (random() < 0.2 ? ["timeout", timeLimit] : ["success", 20])
+    expect(run([well, well, hanging], { gap: 4, calls: 6000 }).got[2]).toBeLessThan(300)
   })
 })
 
@@ -166,6 +218,7 @@ describe("a dead replica's share", () => {
 describe("an endpoint's record", () => {
   const attempt = (serial: number, isProbe = false) => ({
     sentAt: 0,
+    chosenFor: isProbe ? ("probe" as const) : ("merit" as const),
     isProbe,
     serial,
     previous: undefined,
