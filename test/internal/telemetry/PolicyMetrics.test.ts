@@ -2,7 +2,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { type Context, Effect, Metric } from "effect"
 import { PrometheusMetrics } from "effect/observability"
 import { vi } from "vitest"
-import { Bulkhead, CircuitBreaker, KeyedPolicy, TimeLimiter } from "../../../src/index.ts"
+import { Balancer, Bulkhead, CircuitBreaker, KeyedPolicy, TimeLimiter } from "../../../src/index.ts"
 import { SECTION_KINDS } from "../../../src/internal/sections/all.ts"
 import { Core } from "../../../src/internal/policy/Core.ts"
 import type { Members } from "../../../src/internal/keyed/Members.ts"
@@ -50,6 +50,28 @@ describe("policies that share a name", () => {
         "circuit_state{state=Open}": 3,
         "circuit_state{state=Closed}": 7,
         circuit_failure_ratio: 1
+      })
+    }).pipe(isolated)
+  )
+
+  it.effect.each(["before", "after"])("have all their gauges when a balancer is built %s the other", (order) =>
+    Effect.gen(function* () {
+      const options = { bulkhead: { maxConcurrent: 5 } }
+      const balancer = Effect.flatMap(Balancer.make("db", options, { endpoints: ["a"] }), (db) =>
+        start(db.protect(() => Effect.never))
+      )
+      if (order === "before") yield* balancer
+      const [plain, keyed] = [yield* bulkhead(), yield* KeyedPolicy.make("db", options)]
+      yield* start(plain.protect(Effect.never))
+      yield* Effect.replicateEffect(start(keyed.protect("a", Effect.never)), 2)
+      if (order === "after") yield* balancer
+      expect(yield* scrape("db")).toMatchObject({
+        bulkhead_limit: 5,
+        calls_in_flight: 2,
+        fleet_instances: 0,
+        "bulkhead_limit{key=a}": 10,
+        "calls_in_flight{key=a}": 2,
+        "endpoint_in_flight{key=a}": 1
       })
     }).pipe(isolated)
   )

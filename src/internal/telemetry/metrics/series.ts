@@ -104,7 +104,7 @@ const fleetGauges: Gauges = [
   }
 ]
 
-/** They read 0 where there is no gate. A keyed policy as a whole has none. Nor has a balancer, which may share a name with a plain policy. */
+/** They read 0 where there is no gate. A keyed policy as a whole has none. */
 export const gaugesOfGates = (kinds: ReadonlyArray<GateKind>): ReadonlyArray<Gauge<Partial<SectionStates>>> =>
   kinds.flatMap(({ gauges, section }) =>
     gauges.map((gauge) => ({ ...gauge, read: (states) => (states[section] ? gauge.read(states[section]) : 0) }))

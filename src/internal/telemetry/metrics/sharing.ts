@@ -32,9 +32,14 @@ export interface Group<Source, Reading> {
   readonly outlivesSources?: true
 }
 
+interface Shared {
+  readonly group: Omit<Group<unknown, unknown>, "series">
+  /** The name of each of its entries in the registry, and of the metric that it is a series of. */
+  readonly entries: Array<readonly [entry: string, metric: string]>
+}
+
 interface Groups {
-  /** Each with the names of its entries in the registry. */
-  readonly byId: Map<string, readonly [group: Omit<Group<unknown, unknown>, "series">, entries: ReadonlyArray<string>]>
+  readonly byId: Map<string, Shared>
   /** Those with no open source, oldest first. */
   readonly closed: Set<string>
 }
@@ -42,7 +47,7 @@ interface Groups {
 const groupsIn = memoize<Metric.MetricRegistry, Groups>(() => ({ byId: new Map(), closed: new Set() }))
 
 /** A scrape reads a group's series in order, so the reading, which can take in many keys, is made once for all of them. */
-const entriesFor = <Reading>({ read, series }: Group<unknown, Reading>): Array<Entry> => {
+const entriesFor = <Reading>(read: () => Reading, series: ReadonlyArray<Series<Reading>>): Array<Entry> => {
   let reading: Reading | undefined
   return series.map(({ definition: { description, name }, labels: attributes, stateIn, type }, index) => {
     const get = (): unknown => {
@@ -62,7 +67,8 @@ const entriesFor = <Reading>({ read, series }: Group<unknown, Reading>): Array<E
 
 /**
  * Adds a source to the group of this kind that has its own labels and those around it, and returns how to take it out.
- * The first source has the group made.
+ * The first source's group is kept. Later ones add the metrics that it lacks, since policies of different kinds can
+ * have the same labels.
  */
 export const share = <Source, Reading>(
   source: Source,
@@ -75,19 +81,22 @@ export const share = <Source, Reading>(
   const { byId, closed } = groupsIn(registry)
   const labels = { ...Context.get(context, Metric.CurrentMetricAttributes), ...workerLabel(), ...own }
   const id = kind + JSON.stringify(labels, Object.keys(labels).sort())
-  if (!byId.has(id)) {
-    const group = make(labels)
-    const entries = group.series.map((_, index) => id + index)
+  const made = make(labels)
+  if (!byId.has(id)) byId.set(id, { group: made, entries: [] })
+  const { entries, group } = byId.get(id)!
+  const lacking = made.series.filter(({ definition }) => !entries.some(([, metric]) => metric === definition.name))
+  entriesFor(group.read as () => Reading, lacking).forEach((metadata, index) => {
+    const entry = id + entries.length
     // `Metric.registerUnsafe` does the same, but serialises the labels twice, which a new key cannot afford.
-    entriesFor(group).forEach((metadata, index) => registry.set(entries[index]!, metadata))
-    byId.set(id, [group, entries])
-  }
+    registry.set(entry, metadata)
+    entries.push([entry, lacking[index]!.definition.name])
+  })
   const remove = (id: string): void => {
-    for (const entry of byId.get(id)![1]) registry.delete(entry)
+    for (const [entry] of byId.get(id)!.entries) registry.delete(entry)
     byId.delete(id)
     closed.delete(id)
   }
-  const [{ outlivesSources, sources }] = byId.get(id)!
+  const { outlivesSources, sources } = group
   closed.delete(id)
   sources.add(source)
   return () => {
