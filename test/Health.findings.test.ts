@@ -350,6 +350,44 @@ describe("a limit that is too low", () => {
   )
 })
 
+describe("a policy that has stopped observing", () => {
+  const observing = { timeout: 20, observeOnly: true } as const
+  const kinds = [
+    ["a policy", Policy.make("p", observing), (policy, work) => policy.protect(work)],
+    ["a key", KeyedPolicy.make("p", observing), (policy, work) => policy.protect("acme", work)],
+    ["a balancer", Balancer.make("p", observing, { endpoints: ["a"] }), (policy, work) => policy.protect(() => work)]
+  ]
+
+  it.effect.each(kinds)("is not newly said to observe, as %s", ([, make, protect]) =>
+    Effect.gen(function* () {
+      const said = yield* told(make, (policy) =>
+        Effect.all([
+          traffic(3, () => protect(policy, Effect.sleep(50))),
+          // These would time out only after the change.
+          Effect.replicateEffect(start(protect(policy, Effect.sleep(50))), 10),
+          policy.reconfigure({ observeOnly: false }),
+          traffic(12, () => protect(policy, Effect.void))
+        ])
+      )
+      expect([said.findings, said.metric, said.logs.filter((line) => line.includes("observes"))]).toEqual([[], {}, []])
+    })
+  )
+
+  it.effect.each(kinds)("loses the notice at once, and gets it again if it goes back, as %s", ([, make, protect]) =>
+    Effect.gen(function* () {
+      const slow = (policy) => traffic(12, () => protect(policy, Effect.sleep(50)))
+      const stopped = (policy) => Effect.andThen(slow(policy), policy.reconfigure({ observeOnly: false }))
+      const { findings, logs } = yield* told(make, stopped)
+      expect(findings).toEqual([])
+      expect(logs).toContain('Info: No longer found in "p": wouldAct')
+      const again = yield* told(make, (policy) =>
+        Effect.all([stopped(policy), policy.reconfigure({ observeOnly: true }), slow(policy)])
+      )
+      expect(again.metric).toEqual({ wouldAct: 1 })
+    })
+  )
+})
+
 describe("keys and endpoints", () => {
   const replicas = Balancer.make("search", { ...guarded, retry: {} }, { endpoints: ["a", "b", "c"] })
 

@@ -76,6 +76,11 @@ export class FailureWatch {
     return this.failuresInARow === 0 && this.calmFor() !== undefined
   }
 
+  /** Nothing more is to be recorded. */
+  end(): void {
+    if (this.failing !== undefined) this.onChange(false, this.failing)
+  }
+
   /** Ends the period, if it has lasted long enough to show something. */
   private judge(now: number): void {
     const { began, calls, failures, lastError, percent } = this

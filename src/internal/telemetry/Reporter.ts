@@ -10,7 +10,7 @@ import * as Stream from "effect/Stream"
 import type * as Tracer from "effect/Tracer"
 import type { DeepMutable } from "effect/Types"
 import type { Refusal, Timeout } from "../../Errors.ts"
-import type { Decision, Event } from "../../Event.ts"
+import type { Decision, Event, SettingChange } from "../../Event.ts"
 import type { RecentCalls, Outcome, Snapshot, Totals } from "../../Snapshot.ts"
 import { Histogram } from "../collections/Histogram.ts"
 import type { Ending } from "../model/Ending.ts"
@@ -87,6 +87,8 @@ export class Reporter {
   private readonly policy: string
   private readonly context: Context.Context<never>
   private subscribers: Set<Queue.Queue<Event, Cause.Done>> | undefined = undefined
+  /** Calls that began while the policy only observed may end after that. */
+  private hasStoppedObserving = false
   private closed = false
 
   constructor(policy: string, context: Context.Context<never>, timer: Timer) {
@@ -202,7 +204,7 @@ export class Reporter {
   countWould(error: Refusal | Timeout): void {
     if (error._tag === "Timeout") this.totals.wouldTimeOut[error.phase]++
     else this.totals.wouldRefuse[error._tag]++
-    this.addSymptom("wouldAct", error._tag)
+    if (!this.hasStoppedObserving) this.addSymptom("wouldAct", error._tag)
   }
 
   /** An attempt has ended in something other than success. */
@@ -272,6 +274,16 @@ export class Reporter {
     this.whole?.noteError(tag)
   }
 
+  private noteChanges(changes: ReadonlyArray<SettingChange>): undefined {
+    const change = changes.find(({ option }) => option === "observeOnly")
+    if (change === undefined) return
+    this.hasStoppedObserving = change.to !== true
+    if (!this.hasStoppedObserving) return
+    this.symptoms.dismiss("wouldAct")
+    // Any key that still observes will raise it again.
+    this.whole?.symptoms.dismiss("wouldAct")
+  }
+
   private count(decision: Decision): number | undefined {
     const { totals } = this
     switch (decision._tag) {
@@ -296,6 +308,8 @@ export class Reporter {
         return totals.hedges++
       case "HedgeWon":
         return totals.hedgesWon++
+      case "Reconfigured":
+        return this.noteChanges(decision.changes)
       default:
         return undefined
     }

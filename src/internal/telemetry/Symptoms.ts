@@ -92,6 +92,13 @@ export class Symptoms {
     watch.recordFailure(cause)
   }
 
+  /** What the symptom says has stopped being true, so no calls are needed to show that it is over. */
+  dismiss(symptom: Symptom): void {
+    const watch = this.watchOf(symptom)
+    this.watches = this.watches.filter(({ reason }) => reason !== symptom)
+    watch?.end()
+  }
+
   /** The latest period, if the symptom is a finding. */
   tally(symptom: Symptom): RecentCalls | undefined {
     return this.watchOf(symptom)?.current()
