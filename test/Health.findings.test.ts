@@ -322,6 +322,44 @@ it.effect("retries that go on failing are a warning before any call has ended", 
   })
 )
 
+describe("a retry that is turned away", () => {
+  it.effect("is not a refused call", () =>
+    Effect.gen(function* () {
+      const limited = Policy.make("payments", { retry: { backoff: { base: 0 } }, rateLimit: { limit: 1, per: 100 } })
+      const { metric } = yield* told(limited, (policy) =>
+        Effect.gen(function* () {
+          yield* traffic(15, (index) => (index % 2 === 0 ? policy.protect(status(502), idempotent) : Effect.void))
+          expect((yield* policy.snapshot).totals).toMatchObject({
+            calls: { failure: 75 },
+            refusals: { RateLimited: 75 }
+          })
+        })
+      )
+      expect(metric).toEqual({ callsFailing: 3 })
+    })
+  )
+
+  it.effect("is not one when it finds no replica to go to either", () =>
+    Effect.gen(function* () {
+      const replicas = Balancer.make(
+        "search",
+        { retry: {}, circuitBreaker: {}, timeout: 300 },
+        { endpoints: ["a", "b", "c"] }
+      )
+      const { logs } = yield* told(replicas, (search) =>
+        Effect.gen(function* () {
+          const call = (millis: number) => Effect.exit(search.protect(() => Effect.sleep(millis), idempotent))
+          const twice = (seconds: number, millis: number) =>
+            traffic(seconds, () => Effect.replicateEffect(call(millis), 2, { concurrency: 2 }))
+          yield* Effect.all([twice(10, 20), twice(4, 600), twice(20, 20)])
+          expect((yield* search.snapshot).totals.refusals.BulkheadFull).toBeGreaterThan(5)
+        })
+      )
+      expect(logs.filter((line) => line.includes("callsRefused"))).toEqual([])
+    })
+  )
+})
+
 describe("a limit that is too low", () => {
   const limited = { rateLimit: { limit: 5 } }
   const calls = (policy: Policy.Policy<"rateLimit">) => traffic(15, () => policy.protect(Effect.void))

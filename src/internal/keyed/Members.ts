@@ -197,6 +197,7 @@ export class Members {
     const error = refusedBy(this.identity, bulkheadFull(this.name, this.table.capacity, "tooManyKeys"))
     const decision = { _tag: "Refused", error, key } as const
     this.reporter.report(decision, span)
+    this.reporter.countRefusedCall(error)
     return Effect.fail(error)
   }
 

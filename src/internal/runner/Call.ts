@@ -315,6 +315,7 @@ export class Call<A, E> implements Rules, Waiter<Attempt<A, E>> {
   private turnedAway(error: unknown): Result<A, E> {
     this.attempt = undefined
     if (this.series !== undefined) return this.series.turnedAway(error)
+    if (isRefusal(error)) this.host.reporter.countRefusedCall(error)
     this.end(isRefusal(error) ? undefined : "failure")
     return Exit.fail(error as E)
   }

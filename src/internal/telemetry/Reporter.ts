@@ -192,6 +192,12 @@ export class Reporter {
     if (symptom !== undefined || outcome !== "cancelled") this.countSymptom(symptom, symptom && causeIn(last))
   }
 
+  /** A caller has got a refusal. One whose retry is refused gets the earlier result, and is counted by that. */
+  countRefusedCall(error: Refusal): void {
+    // An open circuit is a finding in itself.
+    if (error._tag !== "CircuitOpen") this.symptoms.count("callsRefused", causeOfRefusal(error))
+  }
+
   /** This is an endpoint's reporter. It has attempts, and their calls are the balancer's. */
   countAttempt(attempt: Score): void {
     if (isTrouble(attempt.ending)) return this.symptoms.count("attemptsFailing", attempt.errorTag)
@@ -288,8 +294,6 @@ export class Reporter {
     const { totals } = this
     switch (decision._tag) {
       case "Refused":
-        // An open circuit is a finding in itself.
-        if (decision.error._tag !== "CircuitOpen") this.symptoms.count("callsRefused", causeOfRefusal(decision.error))
         // A refusal is always reported on its caller's fiber.
         this.countTenant("refusals", Fiber.getCurrent())
         return totals.refusals[decision.error._tag]++
