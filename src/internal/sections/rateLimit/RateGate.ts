@@ -38,8 +38,10 @@ class Turn implements Asker {
   readonly account: Account | undefined
   /** Its place in the queue, if it could not go at once. */
   queued: Wait | undefined = undefined
-  /** Its wait for the end of a hold that began after it got its turn. */
+  /** Its wait, once it has its turn, for room for its cost or for the end of a hold. */
   held: Wait | undefined = undefined
+  /** When its time to wait is up. Set from when it queues until it has both its turn and room for its cost. */
+  needsRoomBy: number | undefined = undefined
   spentIn: Slice | undefined = undefined
   /** Set from its start until it is answered. */
   sent: Sent | undefined = undefined
@@ -74,7 +76,7 @@ export class RateGate implements SectionGate<RateConfig, State, Turn> {
 
   admit(applicant: Applicant, held: Turn | undefined, now: number): Turn | Blocked<Turn> {
     const { limit } = this
-    if (held?.isGranted) return this.afterHold(held, applicant, now)
+    if (held?.isGranted) return this.afterRoom(held, applicant, now)
     if (held !== undefined) return this.refuse(limit.waitFor(held, true, now))
     const { callersContext, cost, rank } = applicant
     const turn = new Turn(rank, cost, limit.accountOf(tenantIn(callersContext), rank, now))
@@ -109,7 +111,8 @@ export class RateGate implements SectionGate<RateConfig, State, Turn> {
     turn.held?.withdraw()
     // If a later gate refused the attempt, its turn is spent while others wait. Otherwise each of them would get that
     // turn and meet the same refusal, and the whole queue would be turned away at once.
-    if (turn.isGranted && error !== undefined && limit.queue.size > 0) limit.spend(cost, now)
+    const couldStart = turn.isGranted && turn.needsRoomBy === undefined
+    if (couldStart && error !== undefined && limit.queue.size > 0) limit.spend(cost, now)
     else if (turn.isGranted) limit.cancel(cost)
     if (limit.queue.size > 0) this.serve(now)
   }
@@ -155,14 +158,33 @@ export class RateGate implements SectionGate<RateConfig, State, Turn> {
     if (!fits) {
       const isHopeless = turn.account !== undefined && !this.canWait(applicant, limit.waitFor(turn, false, now), now)
       if (isHopeless) turn.account.refused(limit.inCalls(1, turn.cost))
-      if (isHopeless || displaced === undefined) return this.refuse(turnIn)
+      if (isHopeless || displaced === undefined) {
+        limit.turnedAway(turn, now)
+        return this.refuse(turnIn)
+      }
     }
     const maxWait = Math.max(this.maxWait(applicant), isForShare ? waitForShare : 0)
-    turn.queued = new Wait(applicant, limit.queue, Math.min(now + maxWait + TOKEN_GRACE, applicant.deadlineAt))
+    const expiresAt = Math.min(now + maxWait + TOKEN_GRACE, applicant.deadlineAt)
+    turn.queued = new Wait(applicant, limit.queue, expiresAt)
+    turn.needsRoomBy = expiresAt
     limit.queue.push(turn.queued, turn.account)
     displaced?.displace()
     this.serve(now)
     return Blocked.until(turn.queued.untilOver(), turn)
+  }
+
+  /** A large cost can get its turn early, which keeps others from taking the room that it is waiting for. */
+  private afterRoom(turn: Turn, applicant: Applicant, now: number): Turn | Blocked<Turn> {
+    const { limit } = this
+    const { cost, needsRoomBy } = turn
+    const left = needsRoomBy === undefined ? 0 : limit.timeUntilStart(cost, now)
+    if (left <= 0) {
+      turn.needsRoomBy = undefined
+      return this.afterHold(turn, applicant, now)
+    }
+    if (now + left > needsRoomBy!) return this.refuse(left)
+    turn.held = new Wait(applicant, limit.queue, now + Math.max(SHORTEST_WAIT, left))
+    return Blocked.until(turn.held.untilOver(), turn)
   }
 
   /** A 429 may have come while the attempt waited at a later gate. */

@@ -20,6 +20,18 @@ export interface Spent {
 }
 
 /**
+ * A waiter that costs over half of the limit. A mere trickle of calls with a better claim could keep it out for ever, and
+ * a row of such waiters could keep them out. So they take turns: those calls have one span, and then it is due.
+ */
+interface LargeWaiter {
+  readonly waiter: Waiter
+  /** From then on it gets its turn once half of the limit is free, and what comes back is kept for it. */
+  dueAt: number
+  /** One of those calls has found no room, so the waiter does not go until it is due. */
+  standsBack: boolean
+}
+
+/**
  * A rate limit: on starts, on their total cost, and by the provider's word. An attempt gets all three or none. Its turn
  * is only reserved until it starts. So one that leaves has used nothing, and those that are held up at a later gate
  * cannot pile up and start together.
@@ -34,6 +46,8 @@ export class RateLimit implements Supply {
   private share = 1
   private reservedCalls = 0
   private reservedCost = 0
+  /** The latest to come to the front of the queue. */
+  private large: LargeWaiter | undefined = undefined
   private readonly lastSeenByRank = NEVER.slice()
   private readonly lastTurnByRank = NEVER.slice()
 
@@ -123,6 +137,21 @@ export class RateLimit implements Supply {
     return this.timeUntil(queue.aheadOf(from), queue.costAheadOf(from), this.spareFor(asker, now), asker.cost, now)
   }
 
+  /** A newcomer has been refused. */
+  turnedAway(asker: Asker, now: number): void {
+    const { large } = this
+    if (large === undefined || large.standsBack || large.waiter !== this.queue.first()) return
+    const roomIn = this.timeUntilRoom(asker.cost, this.reservedCost, now)
+    if (roomIn <= 0 || !this.isAheadOfQueue(asker)) return
+    large.standsBack = true
+    large.dueAt = now + roomIn + this.config.per
+  }
+
+  /** How long until there is room for the cost of a turn that is reserved. Only a large one can have come early. */
+  timeUntilStart(cost: number, now: number): number {
+    return this.isLarge(cost) ? this.timeUntilRoom(cost, this.reservedCost - cost, now) : 0
+  }
+
   /** A waiter whose tenant has had so much more than this newcomer's that it should give up its place. */
   givingWayTo({ account, rank }: Asker): Waiter | undefined {
     const last = account && this.queue.last(rank)
@@ -133,6 +162,7 @@ export class RateLimit implements Supply {
   serve(now: number): number {
     this.queue.serve((waiter) => this.timeInFront(waiter, now) <= 0 && this.reserve(waiter, now))
     const next = this.queue.first()
+    if (next === undefined) this.large = undefined
     return next === undefined ? Infinity : this.timeInFront(next, now)
   }
 
@@ -205,8 +235,26 @@ export class RateLimit implements Supply {
     return true
   }
 
-  /** What is kept for others may never be free as well, so a rank that has had no turn for a while may use it. */
+  private isLarge(cost: number): boolean {
+    return 2 * cost > (this.meters.costs?.capacity ?? Infinity)
+  }
+
   private timeInFront(waiter: Waiter, now: number): number {
+    const { cost } = waiter
+    const fitsIn = this.timeUntilFits(waiter, now)
+    if (!this.isLarge(cost)) return fitsIn
+    if (this.large?.waiter !== waiter) this.large = { waiter, dueAt: now + this.config.per, standsBack: false }
+    const { dueAt, standsBack } = this.large
+    const dueIn = Math.max(
+      dueAt - now,
+      this.timeUntilAllowed(this.reservedCalls, this.reservedCost, 0, cost, now),
+      this.timeUntilRoom(this.meters.costs!.capacity / 2, this.reservedCost, now)
+    )
+    return standsBack ? dueIn : Math.min(fitsIn, dueIn)
+  }
+
+  /** What is kept for others may never be free as well, so a rank that has had no turn for a while may use it. */
+  private timeUntilFits(waiter: Waiter, now: number): number {
     const { cost, rank } = waiter
     const polite = this.timeUntil(0, 0, this.spareFor(waiter, now), cost, now)
     if (polite <= 0) return polite
@@ -215,16 +263,27 @@ export class RateLimit implements Supply {
   }
 
   private timeUntil(callsQueued: number, costQueued: number, spare: number, cost: number, now: number): number {
-    const { costs, starts } = this.meters
-    const callsAhead = callsQueued + this.reservedCalls
+    const { costs } = this.meters
     const costAhead = costQueued + this.reservedCost
-    const wait = Math.max(
+    const wait = this.timeUntilAllowed(callsQueued + this.reservedCalls, costAhead, spare, cost, now)
+    return costs === undefined
+      ? wait
+      : Math.max(wait, this.timeUntilRoom(cost + costs.capacity * spare, costAhead, now))
+  }
+
+  /** By the limit on starts, and by the provider. */
+  private timeUntilAllowed(callsAhead: number, costAhead: number, spare: number, cost: number, now: number): number {
+    const { starts } = this.meters
+    return Math.max(
       starts.timeUntil(callsAhead + 1 + Math.floor(starts.capacity * spare + RATE_ROUNDING), now),
       this.provider.timeUntil(callsAhead, costAhead, cost, now)
     )
-    if (costs === undefined) return wait
-    // A cost can be over a fleet member's share. It then waits until all of the share is free.
-    return Math.max(wait, costs.timeUntil(costAhead + Math.min(costs.capacity, cost + costs.capacity * spare), now))
+  }
+
+  /** A cost can be over a fleet member's share. It then waits until all of the share is free. */
+  private timeUntilRoom(cost: number, costAhead: number, now: number): number {
+    const { costs } = this.meters
+    return costs?.timeUntil(costAhead + Math.min(costs.capacity, cost), now) ?? 0
   }
 
   /** The part to leave free. While more important callers are about, the rest leave them half. */
