@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import type { BulkheadFull } from "../../../Errors.ts"
 import type { SectionStates } from "../../../Snapshot.ts"
-import type { Account, Holding } from "../../collections/Shares.ts"
+import type { Account, Holding, Owner } from "../../collections/Shares.ts"
 import { RANKS } from "../../collections/WaitQueue.ts"
 import { AdaptiveLimit } from "./machines/AdaptiveLimit.ts"
 import { Slots } from "./machines/Slots.ts"
@@ -86,6 +86,13 @@ export class BulkheadGate implements SectionGate<Config, State, Permit> {
     if (waitsAgain) return this.admit(applicant, undefined, now)
     held.account.refused(1)
     return this.refuse("waitExpired")
+  }
+
+  /** Charges a tenant as if it held one more slot, until the function that is returned is called. */
+  charge(tenant: Owner, rank: number): () => void {
+    const { timer } = this.host
+    const holding = this.slots.queue.accountOf(tenant, rank, true, timer.now())?.hold(timer.now())
+    return () => holding?.account.letGo(holding, timer.now())
   }
 
   start(permit: Permit, applicant: Applicant, now: number): void {

@@ -14,6 +14,8 @@ export interface Job {
   done: (result: Reply | WorkerFailed | "notTaken") => void
   /** The worker is slow to begin the task, or has begun it at last. */
   readonly heldUp: (isHeldUp: boolean) => void
+  /** The task has cost its worker, and another is starting. What this returns is called when that start is over. */
+  readonly chargeForStart: () => () => void
 }
 
 /** Milliseconds between looks at whether a worker has begun its task, and until one that has not is given up. */
@@ -24,6 +26,8 @@ const LONGEST_PICK_UP = 500
 export class Worker {
   state: WorkerState = "starting"
   job: Job | undefined = undefined
+  /** Called once it has loaded, or is gone. */
+  afterStart: (() => void) | undefined = undefined
   private readonly config: WorkerConfig
   private readonly owner: Workers
   private readonly connection: Connection
@@ -108,8 +112,10 @@ export class Worker {
     this.job = undefined
     this.clearKillTimer()
     clearTimeout(this.idleTimer)
-    this.owner.gone(this, was, failure)
-    job?.done(isWaitingForPickUp || this.afterProbe ? "notTaken" : failure)
+    this.endStart()
+    const wasTaken = !isWaitingForPickUp && this.afterProbe === undefined
+    this.owner.gone(this, was, failure, wasTaken ? job : undefined)
+    job?.done(wasTaken ? failure : "notTaken")
   }
 
   private send(message: ToWorker, transfer?: ReadonlyArray<Transferable>): void {
@@ -136,6 +142,7 @@ export class Worker {
 
   private ready(): void {
     const { afterProbe } = this
+    this.endStart()
     if (afterProbe === undefined) return this.free(undefined)
     this.afterProbe = undefined
     try {
@@ -143,6 +150,11 @@ export class Worker {
     } catch (defect) {
       this.free(defectReply(defect))
     }
+  }
+
+  private endStart(): void {
+    this.afterStart?.()
+    this.afterStart = undefined
   }
 
   /** A worker that has just loaded has no reply. */

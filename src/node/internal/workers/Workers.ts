@@ -2,6 +2,7 @@ import * as Cause from "effect/Cause"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import { constVoid } from "effect/Function"
 import { Timer } from "../../../internal/kit.ts"
 import { WorkerFailed } from "../../WorkerFailed.ts"
 import { ambientOf } from "./ambient.ts"
@@ -23,6 +24,8 @@ type Waiter = (result: Effect.Effect<void, WorkerFailed>) => void
  * Effect's `Pool` would not do: its size is fixed when it is made, and the bulkhead's changes with the settings.
  */
 export class Workers {
+  /** Charges the tenant of a call for a slot, until the function that it returns is called. */
+  charge: (caller: Context.Context<never>) => () => void = () => constVoid
   private readonly config: WorkerConfig
   private readonly size: () => number
   private readonly timer: Timer
@@ -67,6 +70,7 @@ export class Workers {
             delay.set(isHeldUp)
             if (isHeldUp) this.lastHeldUpAt = this.timer.now()
           },
+          chargeForStart: () => this.charge(fiber.context),
           done: (result) => {
             delay.set(false)
             if (result === "notTaken") resume(again)
@@ -137,14 +141,16 @@ export class Workers {
     this.log(error === undefined ? Effect.logWarning(message) : Effect.logWarning(message, Cause.die(error)))
   }
 
-  /** Called once. `was` is the state in which the worker was lost or told to stop. */
-  gone(worker: Worker, was: WorkerState, failure: WorkerFailed): void {
+  /** Called once. `was` is the state in which the worker was lost or told to stop, and `job` what it had begun. */
+  gone(worker: Worker, was: WorkerState, failure: WorkerFailed, job: Job | undefined): void {
     this.all.delete(worker)
     if (this.isClosed) return this.all.size === 0 ? this.whenEmpty!() : undefined
     if (was === "starting") return this.failedToLoad(failure)
     // No caller hears of this one.
     if (was === "idle" && failure.reason !== "closed") this.log(Effect.logWarning(failure.message))
-    if (was === "busy" || this.waiters.size > 0) this.grow(was === "busy" ? 1 : 0)
+    if (was !== "busy" && this.waiters.size === 0) return
+    const successor = this.grow(was === "busy" ? 1 : 0)
+    if (successor !== undefined) successor.afterStart = job?.chargeForStart()
   }
 
   /** Ends when a worker is idle, though another call may take it first. */
@@ -190,17 +196,19 @@ export class Workers {
     return this.broken !== undefined && this.timer.now() < this.broken.until
   }
 
-  /** Starts a worker for each waiter that has none coming, and enough for `minThreads` and the replacements. */
-  private grow(replacements = 0): void {
-    if (this.isClosed || this.isPaused) return
+  /** Starts a worker for each waiter that has none coming, and enough for `minThreads` and the replacements. Returns the last. */
+  private grow(replacements = 0): Worker | undefined {
+    if (this.isClosed || this.isPaused) return undefined
+    let started: Worker | undefined
     const wanted = Math.max(replacements, this.waiters.size - this.counts().starting, this.min - this.living)
     try {
       for (let count = Math.min(wanted, this.size() - this.all.size); count > 0; count--) {
-        this.all.add(new Worker(this.config, this))
+        this.all.add((started = new Worker(this.config, this)))
       }
     } catch (cause) {
       this.failedToLoad(new WorkerFailed({ policy: this.config.name, reason: "load", cause }))
     }
+    return started
   }
 
   private failedToLoad(failure: WorkerFailed): void {

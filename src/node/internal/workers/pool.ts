@@ -9,9 +9,11 @@ import {
   BulkheadGate,
   controlsOf,
   type Core,
+  CurrentRank,
   SECTION_KINDS,
   makeCore,
-  runnerOf
+  runnerOf,
+  tenantIn
 } from "../../../internal/kit.ts"
 import type { Options as PolicyOptions, Section } from "../../../Options.ts"
 import type { CallOptions } from "../../../Policy.ts"
@@ -71,7 +73,9 @@ export const buildPool = <T extends Tasks, S extends Section>(
     })
     if (standIn === undefined) {
       yield* Effect.addFinalizer(() => workers.close)
-      core.gate(BulkheadGate)!.waitsAgain = forgivingStarts(workerConfig.startTimeout, workers)
+      const slots = core.gate(BulkheadGate)!
+      slots.waitsAgain = forgivingStarts(workerConfig.startTimeout, workers)
+      workers.charge = (caller) => slots.charge(tenantIn(caller), Context.get(caller, CurrentRank))
       workers.resize()
       core.reporter.listen((decision) => decision._tag === "Reconfigured" && workers.resize())
     }

@@ -40,7 +40,10 @@ export class Slots implements Supply {
   enqueue(waiter: Waiter, account: Account | undefined, extra = 0): boolean {
     const { limit, maxQueue } = this
     const places = Math.max(maxQueue + Math.max(extra, this.overflowFor(waiter.rank)), account?.isBehind(1) ? limit : 0)
-    return this.queue.offer(waiter, account, maxQueue, places)
+    if (this.queue.offer(waiter, account, maxQueue, places)) return true
+    // A tenant that has the whole queue and no slot can be helped only by room that is kept free.
+    if (maxQueue > 0 && account?.held === 0 && account.lane?.size === this.queue.size) account.refused(1)
+    return false
   }
 
   release(rank: number): void {
