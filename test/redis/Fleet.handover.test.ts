@@ -28,6 +28,7 @@ const setUp = async (test: TestContext, options: Policy.Options, call?: { cost: 
 }
 
 const HOUR = 3_600_000
+const DAY = 24 * HOUR
 
 describeRedis("a quota", () => {
   for (const [name, options, call] of [
@@ -53,6 +54,45 @@ describeRedis("a quota", () => {
       test.expect(await (await join()).passes(45)).toBe(45)
     })
   }
+
+  for (const [name, options, call] of [
+    ["for an hour", { rateLimit: { limit: 300, per: HOUR } }],
+    ["for a day", { rateLimit: { limit: 300, per: DAY } }],
+    ["of costs", { rateLimit: { limit: 10_000, maxCost: 3000, per: DAY } }, { cost: 10 }],
+    ["with a burst", { rateLimit: { limit: 300, burst: 300, per: DAY } }]
+  ] as const) {
+    for (const together of [1, 130]) {
+      it(`${name} leaves an instance what idle ones have not used, ${together} at a time`, async (test) => {
+        const { join, wait } = await setUp(test, options, call)
+        const [first, second, busy] = [await join(), await join(), await join()]
+        test.expect([await first.passes(20), await second.passes(20)]).toEqual([20, 20])
+        await wait(2000)
+        let passed = 0
+        for (let made = together; made <= 390; made += together) {
+          passed += await busy.passes(together)
+          // An idle instance keeps up to a tenth of an equal share.
+          test.expect(passed).toBeGreaterThanOrEqual(Math.min(made, 240))
+          await wait(100)
+        }
+        test.expect(passed).toBeLessThanOrEqual(260)
+      })
+    }
+  }
+
+  it("keeps no call waiting that follows an instance's own burst, or that finds it all spent", async (test) => {
+    const { join, time, wait } = await setUp(test, { rateLimit: { limit: 3000, per: 600_000 } })
+    const [first, second] = [await join(), await join()]
+    test.expect(await first.passes(1500)).toBe(1500)
+    await wait(30_000)
+    const afterBurst = time.now
+    test.expect([await first.passes(1), time.now]).toEqual([1, afterBurst])
+
+    await second.passes(1500)
+    await wait(30_000)
+    await second.passes(1500)
+    const whenSpent = time.now
+    test.expect([await second.passes(1), time.now]).toEqual([0, whenSpent])
+  })
 
   it("counts the calls of an instance that died, until their window has passed", async (test) => {
     const { join, network, stored, wait } = await setUp(test, { rateLimit: { limit: 100, per: 32_000 } })

@@ -2,7 +2,7 @@ import { type Core, RateGate } from "../../internal/kit.ts"
 import { CATCH_UP, fading, HEADROOM, MEMORY } from "./demand.ts"
 import type { Ask, Reply, Request, Spending, Tokens } from "./protocol.ts"
 import type { Settings } from "./settings.ts"
-import { Share } from "./Share.ts"
+import { SETTLING, Share } from "./Share.ts"
 
 /** The rate is leased in whole parts, so that sums in Redis stay exact. */
 const PARTS = 1_000_000
@@ -18,8 +18,10 @@ export class RateShare extends Share {
   /** Recent calls, and the time in which they came. Older ones count less. */
   private calls = 0
   private elapsed = 0
-  /** The rate of this instance's calls, as a fraction of the limit. */
+  /** The fraction of the limit that this instance's calls take up, if they go on as they are until shares can move. */
   private needs = 0
+  /** The part of that which is in its window already, and will still be there by then. */
+  private stays = 0
   /** Tokens that no longer fit in the share, as a fraction of the burst. */
   private toReturn = 0
   /** Redis's time less the local monotonic time. */
@@ -44,12 +46,14 @@ export class RateShare extends Share {
   ask(now: number): Ask {
     const { core, limit, settings, share = 0 } = this
     const rate = this.callsPerMilli()
-    // A slow rate is averaged over the time in which an equal share earns a few calls.
-    const memory = MEMORY * Math.max(settings.interval, core.fleet!.instances / rate)
+    // A slow rate is averaged over the time in which a few calls are due to an equal share.
+    const memory = MEMORY * Math.max(settings.interval, core.fleet!.instances / this.paceToSpend(this.size()))
     const passed = now - this.askedAt
     this.askedAt = now
     this.elapsed += passed
-    this.needs = this.calls / Math.max(memory / MEMORY, this.elapsed) / rate
+    const perMilli = this.calls / Math.max(memory / MEMORY, this.elapsed)
+    this.stays = limit.inWindowAt(now + this.horizon())
+    this.needs = this.neededAt(perMilli, now)
     this.calls *= fading(passed, memory)
     this.elapsed *= fading(passed, memory)
     this.fade(this.size() / rate, now)
@@ -64,7 +68,7 @@ export class RateShare extends Share {
     const usedSoon = Math.max(used, Math.min((used + share / PARTS) / 2, this.equalShare() / PARTS))
     return {
       ceiling: PARTS,
-      wants: inParts(Math.max(this.needs * HEADROOM, withQueue)),
+      wants: inParts(Math.max(this.neededAt(perMilli * HEADROOM, now), withQueue)),
       share,
       // What was started in the last `per` still counts, so that part of a share cannot be handed on yet.
       holds: Math.max(share, inParts(inWindow)),
@@ -133,7 +137,33 @@ export class RateShare extends Share {
       this.withoutWaiting += calls / size
       return 0
     }
+    // A window's calls do not fade, and no larger share is on its way while they fill the fleet's.
+    this.withoutWaiting = Math.max(this.withoutWaiting, this.stays)
     return this.waitFor({ amount: calls / size, present: limit.spent(now).used + limit.queued / size }, now)
+  }
+
+  /**
+   * What calls at this rate will take up by the time that shares can have moved. It looks no further ahead, or twenty
+   * calls in a second would claim all of a day's quota.
+   */
+  private neededAt(perMilli: number, now: number): number {
+    const { limit } = this
+    const { burst } = limit.config
+    const inWindow = this.stays + perMilli / this.paceToSpend(limit.config.limit)
+    if (burst === undefined) return inWindow
+    const earned = (((this.share ?? 0) / PARTS) * this.callsPerMilli() * this.horizon()) / burst
+    const missing = limit.spent(now).used - earned
+    // Until a bucket is full again it is earning the token for a next call.
+    return Math.max(inWindow, (missing > 0 ? missing + 1 / burst : 0) + perMilli / this.paceToSpend(burst))
+  }
+
+  /** The calls a millisecond that use up this many within the horizon, or the limit's own rate if that is higher. */
+  private paceToSpend(calls: number): number {
+    return Math.max(this.callsPerMilli(), calls / this.horizon())
+  }
+
+  private horizon(): number {
+    return SETTLING * this.settings.interval
   }
 
   private callsPerMilli(): number {

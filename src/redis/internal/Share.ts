@@ -4,7 +4,7 @@ import type { Reply } from "./protocol.ts"
 import type { Settings } from "./settings.ts"
 
 /** In intervals. By then the demand of an instance that has gone quiet has faded, and its share has moved on. */
-const SETTLING = 8
+export const SETTLING = 8
 const ROUNDING = 1e-9
 
 /**
