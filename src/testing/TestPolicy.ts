@@ -2,6 +2,7 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { constant } from "effect/Function"
+import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
@@ -9,6 +10,7 @@ import type * as Balancer from "../Balancer.ts"
 import {
   type BulkheadFull,
   type CircuitOpen,
+  InvalidOptions,
   isRefusal,
   type RateLimited,
   type Timeout,
@@ -36,7 +38,7 @@ import {
   withEndpoint
 } from "../internal/kit.ts"
 import type * as KeyedPolicy from "../KeyedPolicy.ts"
-import type { Overrides, Section } from "../Options.ts"
+import type { Options, Overrides, Section, SectionName } from "../Options.ts"
 import type { CallOptions, Errors, ServiceClass } from "../Policy.ts"
 
 /** The service of a policy, a keyed policy or a balancer. */
@@ -50,42 +52,56 @@ export type Giving<Self, S extends Section, E extends Unavailable, Value = strin
   ([E] extends [Errors<S>] ? unknown : `This policy cannot fail with ${E["_tag"]}`)
 
 interface Changes {
+  /** The policy must have one of these sections. The types say so too, but not to `doubles` or to JavaScript. */
+  readonly needs?: readonly [double: string, ...sections: Array<SectionName>]
   readonly overrides?: Overrides
   /** Whether any work runs. If none does, a balancer does not start its stream of endpoints, which may need a network. */
   readonly runsWork: boolean
   /** This is called for each key of a keyed policy, and each endpoint of a balancer. */
   readonly prepare?: (core: Core) => void
-  /** In place of the real one. */
-  readonly runner?: (policy: Pick<Core, "config" | "identity" | "name">) => FullRunner
+  /** In place of the real one. `closed` opens when the layer closes. */
+  readonly runner?: (policy: Pick<Core, "config" | "identity" | "name">, closed: Latch.Latch) => FullRunner
 }
 
 const layer = <Self, S extends Section, Value>(
   service: Testable<Self, S, Value>,
-  { overrides = {}, prepare, runner, runsWork }: Changes
+  { needs, overrides = {}, prepare, runner, runsWork }: Changes
 ): Layer.Layer<Self> => {
   if (!isPolicyService(service)) {
     throw new TypeError(`A test layer needs a class made with Policy.Service or the like, got ${show(service)}`)
   }
   const { key, policyName: name } = service
   const build = Effect.gen(function* () {
+    if (needs !== undefined) yield* checkSections(name, service.options, needs)
     const options = yield* applyOverrides(name, service.options, overrides)
+    const closed = yield* Effect.acquireRelease(Latch.make(), (latch) => latch.open)
     if ("~keys" in service) {
       const members = yield* makeMembers(name, options, service["~keys"], key)
       if (prepare) members.onNewKey = prepare
-      return keyedOf<S>(members, runner && constant(runner(members)))
+      return keyedOf<S>(members, runner && constant(runner(members, closed)))
     }
     if (!("~replicas" in service)) {
       const core = yield* makeCore(name, options, { kinds: SECTION_KINDS, serviceKey: key })
       prepare?.(core)
-      return policyOf<S>(core, runner?.(core))
+      return policyOf<S>(core, runner?.(core, closed))
     }
     const replicas = service["~replicas"]
     const isUsed = runsWork || (Array.isArray(replicas.endpoints) && replicas.endpoints.length > 0)
     const pool = yield* makePool<Scope.Scope>(name, options, isUsed ? replicas : { endpoints: ["stand-in"] }, key)
     for (const { core } of pool.endpoints()) prepare?.(core)
-    return balancerOf<S, Value>(pool, runner && onFirstEndpoint(runner(pool.calls), pool))
+    return balancerOf<S, Value>(pool, runner && onFirstEndpoint(runner(pool.calls, closed), pool))
   })
   return Layer.effect(service as Context.Key<Self, unknown>, Effect.orDie(build))
+}
+
+const checkSections = (
+  policy: string,
+  options: Options,
+  [double, ...sections]: NonNullable<Changes["needs"]>
+): Effect.Effect<void, InvalidOptions> => {
+  if (sections.some((section) => options[section] !== undefined)) return Effect.void
+  const message = `the double "${double}" needs a policy with a ${sections.join(" or a ")}, and this one has none`
+  return Effect.fail(new InvalidOptions({ policy, problems: [{ path: sections.slice(0, 1), message }] }))
 }
 
 const onFirstEndpoint = (runner: FullRunner, pool: Pool): FullBalancedRunner => {
@@ -109,9 +125,11 @@ const onFirstEndpoint = (runner: FullRunner, pool: Pool): FullBalancedRunner => 
   }
 }
 
-const failing = (error: () => Unavailable): FullRunner => {
+const failing = (error: () => Unavailable, closed: Latch.Latch): FullRunner => {
   const fail = (_work: unknown, call?: Pick<CallOptions, "wait">): Effect.Effect<never, Unavailable> =>
-    Effect.flatMap(Effect.sync(error), (made) => (call?.wait && isRefusal(made) ? Effect.never : Effect.fail(made)))
+    Effect.flatMap(Effect.sync(error), (made) =>
+      call?.wait && isRefusal(made) ? Effect.andThen(closed.await, Effect.die(made)) : Effect.fail(made)
+    )
   return {
     protect: fail,
     tryPromise: fail,
@@ -151,6 +169,7 @@ export const open = <Self, S extends Section, Value = string>(
   service: Giving<Self, S, CircuitOpen, Value>
 ): Layer.Layer<Self> =>
   layer(service, {
+    needs: ["open", "circuitBreaker"],
     runsWork: false,
     prepare: (core) => core.breaker!.order({ state: "Open", until: Infinity })
   })
@@ -160,19 +179,21 @@ export const full = <Self, S extends Section, Value = string>(
   service: Giving<Self, S, BulkheadFull, Value>
 ): Layer.Layer<Self> =>
   layer(service, {
+    needs: ["full", "bulkhead"],
     overrides: { bulkhead: { maxQueue: 0 } },
     runsWork: false,
     prepare: (core) => core.gate(BulkheadGate)!.takeEverySlot()
   })
 
-/** Calls fail at once with `RateLimited`, and their work is not started. One with `wait: true` waits for ever. */
+/** Calls fail at once with `RateLimited`, and their work is not started. One with `wait: true` waits until the layer closes. */
 export const limited = <Self, S extends Section, Value = string>(
   service: Giving<Self, S, RateLimited, Value>
 ): Layer.Layer<Self> =>
   layer(service, {
+    needs: ["limited", "rateLimit"],
     runsWork: false,
-    runner: ({ config, identity, name }) =>
-      failing(() => refusedBy(identity, rateLimited(name, config.rateLimit!.per / config.rateLimit!.limit)))
+    runner: ({ config, identity, name }, closed) =>
+      failing(() => refusedBy(identity, rateLimited(name, config.rateLimit!.per / config.rateLimit!.limit)), closed)
   })
 
 /** Calls fail at once with `Timeout`, and their work is not started. */
@@ -180,12 +201,15 @@ export const timingOut = <Self, S extends Section, Value = string>(
   service: Giving<Self, S, Timeout, Value>
 ): Layer.Layer<Self> =>
   layer(service, {
+    needs: ["timingOut", "timeout", "deadline"],
     runsWork: false,
-    runner: ({ config, name }) =>
-      failing(() =>
-        config.timeout.duration < config.deadline
-          ? timeout(name, "attempt", config.timeout.duration)
-          : timeout(name, "deadline", config.deadline)
+    runner: ({ config, name }, closed) =>
+      failing(
+        () =>
+          config.timeout.duration < config.deadline
+            ? timeout(name, "attempt", config.timeout.duration)
+            : timeout(name, "deadline", config.deadline),
+        closed
       )
   })
 

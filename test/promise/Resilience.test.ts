@@ -8,7 +8,7 @@ import { join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import { Counter, Registry } from "prom-client"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
-import { Balancer, Health, KeyedPolicy, Policy } from "../../src/index.ts"
+import { Balancer, Health, isRefusal, KeyedPolicy, Policy } from "../../src/index.ts"
 import { Resilience } from "../../src/promise/index.ts"
 
 const make = (async (policies, options = {}) => {
@@ -331,9 +331,24 @@ it.each([
   [{ one: undefined }, {}, /"one"/],
   [{}, { setings: {} }, /setings: unknown option/],
   [{ one: {} }, { health: { ingress: "two" } }, /ingress: expected one of one, got "two"/],
-  [{ one: {} }, { doubles: { one: "shut" } }, /expected one of passthrough/]
+  [{ one: {} }, { doubles: { one: "shut" } }, /expected one of passthrough/],
+  [{ one: { timeout: 1 } }, { doubles: { one: "limited" } }, /"one".*"limited" needs a policy with a rateLimit/s],
+  [{ one: { timeout: 1 } }, { doubles: { one: "open" } }, /"open" needs a policy with a circuitBreaker/],
+  [{ one: { timeout: 1 } }, { doubles: { one: "full" } }, /"full" needs a policy with a bulkhead/],
+  [{ one: { retry: {} } }, { doubles: { one: "timingOut" } }, /"timingOut" needs a policy with a timeout or a deadline/]
 ])("refuses %j with %j", async (policies, options, message) => {
   await expect(Resilience.make(policies as never, options as never)).rejects.toThrow(message)
+})
+
+it("rejects the calls that are still waiting their turn when it closes", async () => {
+  const { close, policies } = await make({ one: { rateLimit: { limit: 1, per: "1 hour" } } })
+  const work = vi.fn(() => "ran")
+  await policies.one.run(work)
+  const failure = failureOf(policies.one.run(work, { wait: true }))
+  await close()
+  expect(await failure).toSatisfy(isRefusal)
+  expect(await failure).toHaveProperty("message", expect.stringMatching(/"one" was closed.*never started/))
+  expect(work).toHaveBeenCalledOnce()
 })
 
 it("puts doubles in place of policies", async () => {

@@ -10,12 +10,16 @@ import { configure } from "../config/configure.ts"
 import { sectionsOf } from "../config/sections.ts"
 import { PolicyMetrics } from "../telemetry/metrics/PolicyMetrics.ts"
 import { keyGaugesOf } from "../telemetry/metrics/series.ts"
+import { Closing } from "../waiting/Closing.ts"
 import type { Surroundings } from "./Core.ts"
 import type { PolicyState } from "./handle.ts"
 
 const LONGEST_WAIT = "10 seconds"
 
-/** A policy's state with its metrics, for as long as the scope lasts. Calls that outlast it are still protected. */
+/**
+ * A policy's state with its metrics, for as long as the scope lasts. Calls that outlast it are still protected, but none
+ * goes on standing in line.
+ */
 export const openPolicy = Effect.fnUntraced(function* <State extends PolicyState>(
   name: string,
   options: Options,
@@ -38,6 +42,7 @@ export const openPolicy = Effect.fnUntraced(function* <State extends PolicyState
       state.reporter.timer.stopIfIdle()
     })
   )
+  yield* Effect.addFinalizer(() => Effect.sync(() => Closing.of(state.identity).close()))
   return state
 })
 

@@ -5,6 +5,7 @@ import { WaitQueue } from "../collections/WaitQueue.ts"
 import { tenantIn } from "../model/tenant.ts"
 import type { Applicant } from "../runner/Gate.ts"
 import { Wait } from "../time/Wait.ts"
+import type { Closing } from "./Closing.ts"
 import type { Standstill } from "./Standstill.ts"
 
 /** Callers whose work is instant could otherwise follow each other for ever, and starve the event loop. */
@@ -23,6 +24,7 @@ export class Line {
   isOverdrawn = false
   private readonly behind = new WaitQueue()
   private readonly standstill: Standstill
+  private readonly closing: Closing
   private isFrontTaken = false
   private isMoving = false
   private frontsWait: Fiber.Fiber<void> | undefined = undefined
@@ -30,7 +32,8 @@ export class Line {
   private rest: Wait | undefined = undefined
   private alarm: Wait | undefined = undefined
 
-  constructor(standstill: Standstill) {
+  constructor(standstill: Standstill, closing: Closing) {
+    this.closing = closing
     this.standstill = standstill
   }
 
@@ -55,6 +58,7 @@ export class Line {
   leaveFront(): void {
     this.rest?.withdraw()
     this.alarm?.withdraw()
+    if (this.frontsWait !== undefined) this.closing.lines.delete(this)
     this.isFrontTaken = false
     this.frontsWait = this.rest = this.alarm = undefined
     this.moveUp()
@@ -72,9 +76,13 @@ export class Line {
     if (this.rest?.result === undefined) this.rest?.grant("now")
   }
 
-  /** If the front call may go beyond the limit, has it ask again, whatever it is waiting for. */
+  /** Has the front call ask again, whatever it is waiting for. */
+  rouseFront(): void {
+    this.frontsWait?.interruptUnsafe()
+  }
+
   rouseIfStuck(): void {
-    if (this.mayOverdraw) this.frontsWait?.interruptUnsafe()
+    if (this.mayOverdraw) this.rouseFront()
   }
 
   /** Looks out for a standstill for as long as this call is at the front. */
@@ -88,10 +96,12 @@ export class Line {
    */
   atFront(wait: Effect.Effect<void>): Effect.Effect<void> {
     return Effect.callback((resume) => {
-      const fiber = Effect.runForkWith(Fiber.getCurrent()!.context)(wait)
+      // The policy may have closed since the gates answered.
+      const fiber = Effect.runForkWith(Fiber.getCurrent()!.context)(this.closing.isClosed ? Effect.yieldNow : wait)
       // A wait that is over already must come back through `moveUp` all the same.
       if (fiber.pollUnsafe() !== undefined) return resume(this.isMoving ? Effect.void : this.atFront(Effect.yieldNow))
       this.frontsWait = fiber
+      this.closing.lines.add(this)
       fiber.addObserver(() => this.moveUp(() => resume(Effect.void)))
       return Effect.sync(() => fiber.interruptUnsafe())
     })

@@ -1,12 +1,15 @@
 import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type { Account, Holding } from "../collections/Shares.ts"
 import { isRefusal } from "../model/guards.ts"
+import { refusedBy } from "../model/refusals.ts"
 import { type Applicant, Blocked, type Gate, type Score } from "../runner/Gate.ts"
 import type { WaitingGate } from "../runner/Plan.ts"
 import type { Host } from "../runner/Target.ts"
 import type { Bounds } from "../time/Enclosing.ts"
 import type { Wait } from "../time/Wait.ts"
+import { closedWhileWaiting, Closing } from "./Closing.ts"
 import { Line } from "./Line.ts"
 import { Standstill } from "./Standstill.ts"
 
@@ -40,11 +43,12 @@ class Ticket {
 
 /**
  * A policy's gates for calls with `wait: true`. They stand in line, and the one at the front sits out any refusal. In a
- * standstill, each line may have one call running beyond the limit.
+ * standstill, each line may have one call running beyond the limit. Once the policy has closed, no call waits.
  */
 export class LineGate implements WaitingGate {
   private readonly host: Host
   private readonly gate: Gate | undefined
+  private readonly closing: Closing
   /** A call must not stand behind one that may be waiting for it, so streams and each depth of nesting have their own. */
   private lines: Map<string, Line> | undefined = undefined
   private knownStandstill: Standstill | undefined = undefined
@@ -52,29 +56,16 @@ export class LineGate implements WaitingGate {
   constructor(host: Host, gate: Gate | undefined) {
     this.host = host
     this.gate = gate
+    this.closing = Closing.of(host.identity)
   }
 
   admit(applicant: Applicant, held: Ticket | undefined, now: number): Ticket | Blocked<Ticket> {
     const ticket = held ?? this.join(applicant, now)
-    const { line } = ticket
-    if (!ticket.isAtFront) return Blocked.until(ticket.place!.untilOver(), ticket)
-    const unpaidUntil = applicant.unpaidUntil?.(now)
-    if (unpaidUntil !== undefined) return Blocked.until(line.restUntil(unpaidUntil, applicant), ticket)
-    if (line.mayOverdraw) {
-      this.startOver(ticket, applicant, now)
-      line.isOverdrawn = ticket.overdraws = applicant.overdraws = true
-    }
-
-    const answer = this.gate?.admit(applicant, ticket.permit, now) as Blocked<unknown> | undefined
-    ticket.permit = answer?.isBlocked ? (answer.permit ?? ticket.permit) : answer
-    if (!answer?.isBlocked) return ticket
-    const { error, wait } = answer
-    if (wait === undefined && !isRefusal(error)) return answer.holding(ticket)
-    if (this.gate!.hasSlots) line.watch(applicant, now)
-    if (!isRefusal(error)) return Blocked.until(line.atFront(wait!), ticket)
-    this.startOver(ticket, applicant, now)
-    const millis = error._tag === "BulkheadFull" ? UNKNOWN_WAIT : Duration.toMillis(error.retryAfter)
-    return Blocked.until(line.restUntil(now + millis, applicant), ticket)
+    if (!this.closing.isClosed) return this.ask(ticket, applicant, now)
+    // The backlog must not start, though a later call still may if it need not wait.
+    const answer = held === undefined ? this.ask(ticket, applicant, now) : undefined
+    const waits = answer === undefined || (answer instanceof Blocked && answer.wait !== undefined)
+    return waits ? this.turnAway(ticket, applicant) : answer
   }
 
   start(ticket: Ticket, applicant: Applicant, now: number): void {
@@ -118,13 +109,43 @@ export class LineGate implements WaitingGate {
     return (this.knownStandstill ??= new Standstill(this.host))
   }
 
+  private ask(ticket: Ticket, applicant: Applicant, now: number): Ticket | Blocked<Ticket> {
+    const { line } = ticket
+    if (!ticket.isAtFront) return Blocked.until(ticket.place!.untilOver(), ticket)
+    const unpaidUntil = applicant.unpaidUntil?.(now)
+    if (unpaidUntil !== undefined) return Blocked.until(line.restUntil(unpaidUntil, applicant), ticket)
+    if (line.mayOverdraw) {
+      this.startOver(ticket, applicant, now)
+      line.isOverdrawn = ticket.overdraws = applicant.overdraws = true
+    }
+
+    const answer = this.gate?.admit(applicant, ticket.permit, now) as Blocked<unknown> | undefined
+    ticket.permit = answer?.isBlocked ? (answer.permit ?? ticket.permit) : answer
+    if (!answer?.isBlocked) return ticket
+    const { error, wait } = answer
+    if (wait === undefined && !isRefusal(error)) return answer.holding(ticket)
+    if (this.gate!.hasSlots) line.watch(applicant, now)
+    if (!isRefusal(error)) return Blocked.until(line.atFront(wait!), ticket)
+    this.startOver(ticket, applicant, now)
+    const millis = error._tag === "BulkheadFull" ? UNKNOWN_WAIT : Duration.toMillis(error.retryAfter)
+    return Blocked.until(line.restUntil(now + millis, applicant), ticket)
+  }
+
+  /** A retry leaves its call with the last result. Otherwise it is a defect, as a waiting call's type has no refusals. */
+  private turnAway(ticket: Ticket, { number }: Applicant): Blocked<Ticket> {
+    const { identity, name } = this.host
+    const error = closedWhileWaiting(name)
+    if (number > 1) return Blocked.refuse(error).holding(ticket)
+    return Blocked.until(Effect.die(refusedBy(identity, error)), ticket)
+  }
+
   private join(applicant: Applicant, now: number): Ticket {
     const { standstill } = this
     const callers = standstill.callersOf(applicant)
     const kind = applicant.isStream ? `stream ${standstill.streamsLeftIdle()}` : "call"
     const name = `${applicant.rank} ${callers.length} ${kind}`
     const lines = (this.lines ??= new Map())
-    if (!lines.has(name)) lines.set(name, new Line(standstill))
+    if (!lines.has(name)) lines.set(name, new Line(standstill, this.closing))
     const line: Line = lines.get(name)
     standstill.countWaiting(callers, 1)
     line.rouseIfStuck()

@@ -88,6 +88,8 @@ const assemble = Effect.fnUntraced(function* (
   const doubled = new Set(wanted.map(([name]) => declared[name]))
   const real = Object.values(declared).filter((service) => !doubled.has(service))
   const layers = [layerOf(real, settings), ...(yield* Effect.promise(() => doublesOf(declared, wanted)))] as const
+  // It closes after the policies, so that their backlog has ended by then, and the shares can go back at once.
+  const fleetScope = yield* Scope.fork(scope)
   const services = yield* Layer.buildWithScope(Layer.mergeAll(...layers), scope)
   const policies = Record.map(sources, (source) => (Policy.isPolicy(source) ? source : Context.get(services, source)))
 
@@ -95,7 +97,7 @@ const assemble = Effect.fnUntraced(function* (
     // Loaded only if it is used, as the doubles are, so that a bundler can leave it out of the main file.
     const Fleet = yield* Effect.promise(() => import("../../redis/Fleet.ts"))
     const shared = [fleet.policies].flat().map((name) => named(policies, name, "Fleet", "policies"))
-    yield* Layer.buildWithScope(Fleet.layer({ ...fleet, policies: shared }), scope)
+    yield* Layer.buildWithScope(Fleet.layer({ ...fleet, policies: shared }), fleetScope)
   }
   const monitor = yield* Scope.provide(
     Health.make(healthOptions(policies, health)),
