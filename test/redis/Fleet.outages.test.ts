@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises"
-import { Effect } from "effect"
+import { Effect, Layer } from "effect"
+import { Redis } from "effect/persistence"
 import { it } from "vitest"
 import { counting, describeRedis, eventually, setUp, shortLease } from "./support.ts"
 
@@ -29,22 +30,41 @@ const outages: Record<string, { begin: (rig: Rig) => unknown; end: (rig: Rig) =>
   }
 }
 
+/** An instance that notes what Redis last granted it. A share can move until the very moment that an outage begins. */
+const joinNoting = async ({ join, redis }: Rig) => {
+  let granted: number | undefined
+  const note = (reply: unknown) => Effect.sync(() => (granted = JSON.parse(reply as string)?.slots.share ?? granted))
+  const noting = Effect.map(Redis.Redis, (real) => ({
+    ...real,
+    eval:
+      (script: never) =>
+      (...params: Array<never>) =>
+        Effect.tap(real.eval(script)(...params), note)
+  }))
+  const layer = Layer.provide(Layer.effect(Redis.Redis, noting as never), redis)
+  return { ...(await join(options, { ...shortLease, redis: layer as typeof redis })), granted: () => granted }
+}
+
 describeRedis("a fleet", () => {
   for (const [name, { begin, end, lasts = 0 }] of Object.entries(outages)) {
     it(`keeps its shares, says so and rejoins when Redis ${name}`, async (test) => {
       const rig = await setUp(test)
-      const all = await rig.fleet(3, options, shortLease)
+      const all = await Promise.all([joinNoting(rig), joinNoting(rig), joinNoting(rig)])
+      const allHaveMet = () =>
+        test
+          .expect(all.map(({ state }) => state().fleet))
+          .toMatchObject(all.map(() => ({ connected: true, instances: 3 })))
+      await eventually(allHaveMet)
       const [first, second, idle] = all
       const { seen, work } = counting()
       first.load(12, work)
       second.load(12, work)
       await eventually(() => test.expect([first.limit() * second.limit(), idle.limit()]).toEqual([30, 1]))
-      const shares = all.map(({ limit }) => limit())
 
       await begin(rig)
       test.expect(idle.callNow()).toBe("ok")
       await eventually(() => test.expect(all.map(({ connected }) => connected())).toEqual([false, false, false]))
-      test.expect(all.map(({ limit }) => limit())).toEqual(shares)
+      test.expect(all.map(({ limit }) => limit())).toEqual(all.map(({ granted }) => granted()))
       test.expect(idle.callNow()).toBe("ok")
       test.expect(await idle.counter(FAILURES)).toBeGreaterThan(0)
       await sleep(lasts)
@@ -53,9 +73,7 @@ describeRedis("a fleet", () => {
       idle.load(12, work)
       await eventually(() => test.expect(all.map(({ limit }) => limit())).toEqual([4, 4, 4]))
       await eventually(() => {
-        test
-          .expect(all.map(({ state }) => state().fleet))
-          .toMatchObject(all.map(() => ({ connected: true, instances: 3 })))
+        allHaveMet()
         test.expect(idle.logs.at(-1)).toBe('Fleet of "db": Redis answers again')
       })
       test.expect(seen.peak).toBeLessThanOrEqual(12)
