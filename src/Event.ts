@@ -49,7 +49,7 @@ export interface SettingChange {
 export type Decision =
   | ({ readonly _tag: "StateChanged" } & Transition)
   | ({ readonly _tag: "Failing" | "Recovered" } & RecentCalls)
-  /** The beginning or the end of a finding that goes by a share of the calls, other than `callsFailing`. */
+  /** The beginning or the end of `askedToWait`, or of a finding that goes by a share of the calls, other than `callsFailing`. */
   | { readonly _tag: "Found" | "Cleared"; readonly reason: Finding["reason"]; readonly message: string }
   | {
       readonly _tag: "Forced"

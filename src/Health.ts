@@ -33,6 +33,7 @@ export interface Finding {
     | "callsFailing"
     | "callsCutOff"
     | "callsHanging"
+    | "askedToWait"
     | "callsUnauthorized"
     | "callsRejected"
     | "callsRefused"

@@ -360,6 +360,52 @@ describe("a retry that is turned away", () => {
   )
 })
 
+describe("a wait that the dependency asks for", () => {
+  const answer = (status: number, headers: Record<string, string>) =>
+    Effect.sync(() =>
+      Object.defineProperty(new Response(null, { status, headers }), "url", { value: "http://provider" })
+    )
+  const tooMany = (seconds: number) => answer(429, { "retry-after": `${seconds}` })
+  const usedUp = answer(200, { "x-ratelimit-limit": "50", "x-ratelimit-remaining": "0", "x-ratelimit-reset": "1800" })
+  const waiting = { idempotent: true, wait: true }
+  const limited = { retry: {}, rateLimit: { limit: 50 } }
+  const consume = (work: Effect.Effect<Response>, seconds: number) => (policy: Policy.Policy<"retry">) =>
+    Effect.andThen(start(Effect.forever(policy.protect(work, waiting))), advance(seconds * 1000))
+
+  it.effect.each([
+    ["a retry", { retry: {} }, tooMany(1800)],
+    ["a rate limit, after a 429", limited, tooMany(1800)],
+    ["a rate limit, whose quota is used up", limited, usedUp]
+  ] as const)("is told while %s sits it out", ([, options, work]) =>
+    Effect.gen(function* () {
+      const { findings, logs, metric } = yield* told(Policy.make("payments", options), consume(work, 600))
+      const says = "the dependency has asked calls to wait for another"
+      expect(findings).toEqual([expect.objectContaining({ reason: "askedToWait", message: `${says} 20m` })])
+      expect(logs).toEqual([`Warn: Trouble in "payments" (askedToWait): ${says} 30m`])
+      expect(metric).toEqual({ askedToWait: 2 })
+    })
+  )
+
+  it.effect("is over when its time is", () =>
+    Effect.gen(function* () {
+      const { findings, logs } = yield* told(Policy.make("payments", limited), (policy) =>
+        Effect.andThen(policy.protect(usedUp, waiting), advance(1_800_000))
+      )
+      expect([findings, logs.map((line) => line.slice(0, 4))]).toEqual([[], ["Warn", "Info"]])
+    })
+  )
+
+  it.effect("is no finding if it is short, but is named as the cause of refusals", () =>
+    Effect.gen(function* () {
+      const { findings } = yield* told(Policy.make("payments", { rateLimit: { limit: 50 } }), (policy) =>
+        traffic(15, () => policy.protect(tooMany(5)))
+      )
+      expect(findings.map(({ reason }) => reason)).toEqual(["callsRefused"])
+      expect(findings[0]!.message).toContain('"RateLimited by the provider"')
+    })
+  )
+})
+
 describe("a limit that is too low", () => {
   const limited = { rateLimit: { limit: 5 } }
   const calls = (policy: Policy.Policy<"rateLimit">) => traffic(15, () => policy.protect(Effect.void))

@@ -158,7 +158,7 @@ export class Core implements Target, Place, Host, SectionHost {
 
   /** What is wrong with it now. */
   troubles(): Array<Trouble> {
-    return [...troublesIn(this.reading()), ...this.reporter.symptoms.troubles(), ...(this.options.troubles?.() ?? [])]
+    return [...troublesIn(this.reading()), ...this.reporter.troubles(), ...(this.options.troubles?.() ?? [])]
   }
 
   /** For how much longer a fresh policy would let through more than this one. */
@@ -182,6 +182,10 @@ export class Core implements Target, Place, Host, SectionHost {
 
   recordQueueTime(millis: number, now: number): void {
     this.reporter.queueLatency.record(millis, now)
+  }
+
+  askedToWait(until: number, now: number): void {
+    if (!this.current.observeOnly) this.reporter.askedToWait(until, now)
   }
 
   circuitMoved(now: number): void {

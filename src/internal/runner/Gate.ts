@@ -147,6 +147,8 @@ export interface GateHost {
   readonly timer: Timer
   report(decision: Decision, span: Tracer.AnySpan | undefined): void
   recordQueueTime(millis: number, now: number): void
+  /** The gate holds calls back because the dependency has said so. */
+  askedToWait?(until: number, now: number): void
   /** Tells the other gates. */
   circuitMoved(now: number): void
 }

@@ -20,9 +20,10 @@ import { failureOf } from "../model/verdict/causes.ts"
 import { isTrouble } from "../model/verdict/Judgement.ts"
 import type { Score } from "../runner/Gate.ts"
 import { causeIn, Diagnosis, waitedInVain } from "./Diagnosis.ts"
+import { Hold } from "./Hold.ts"
 import { KeyLog } from "./KeyLog.ts"
 import { logOf } from "./log.ts"
-import { type Symptom, Symptoms } from "./Symptoms.ts"
+import { type Symptom, Symptoms, type Trouble } from "./Symptoms.ts"
 import { TenantTally } from "./TenantTally.ts"
 import { trace } from "./trace.ts"
 import type { Timer } from "../time/Timer.ts"
@@ -79,6 +80,7 @@ export class Reporter {
   private parts: Set<Reporter> | undefined = undefined
   private key: string | undefined = undefined
   private tenants: TenantTally | undefined = undefined
+  private hold: Hold | undefined = undefined
   private keyLog: KeyLog | undefined = undefined
   private lingeringNow = 0
   private noneLingers: Latch.Latch | undefined = undefined
@@ -195,7 +197,20 @@ export class Reporter {
   /** A caller has got a refusal. One whose retry is refused gets the earlier result, and is counted by that. */
   countRefusedCall(error: Refusal): void {
     // An open circuit is a finding in itself.
-    if (error._tag !== "CircuitOpen") this.symptoms.count("callsRefused", causeOfRefusal(error))
+    if (error._tag === "CircuitOpen") return
+    const isProviders = error._tag === "RateLimited" && this.hold !== undefined && this.timer.now() < this.hold.until
+    this.symptoms.count("callsRefused", isProviders ? "RateLimited by the provider" : causeOfRefusal(error))
+  }
+
+  /** Calls are held back because the dependency has said so. */
+  askedToWait(until: number, now: number): void {
+    this.hold ??= new Hold(this)
+    this.hold.extend(until, now)
+  }
+
+  /** What its counts and its dependency's answers show to be wrong. */
+  troubles(): ReadonlyArray<Trouble> {
+    return [...this.symptoms.troubles(), ...(this.hold?.troubles() ?? [])]
   }
 
   /** This is an endpoint's reporter. It has attempts, and their calls are the balancer's. */

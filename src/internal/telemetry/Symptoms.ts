@@ -50,7 +50,7 @@ export type Trouble = Pick<Finding, "key" | "message" | "reason" | "severity">
 export const endingWith = (lastError: string | undefined): string =>
   lastError === undefined ? "" : `; the last error was ${JSON.stringify(lastError)}`
 
-const inSeconds = (millis: number): string => Duration.format(Duration.seconds(Math.round(millis / 1000)))
+export const inSeconds = (millis: number): string => Duration.format(Duration.seconds(Math.round(millis / 1000)))
 
 /** The same words go to the log, to health and to the live page. */
 export const describeSymptom = (symptom: Symptom, tally: RecentCalls): string => {
@@ -58,7 +58,7 @@ export const describeSymptom = (symptom: Symptom, tally: RecentCalls): string =>
   return `${RULES[symptom].says(tally)} in ${period}${endingWith(tally.lastError)}`
 }
 
-interface SymptomsHost {
+export interface SymptomsHost {
   readonly timer: Pick<Timer, "now">
   report(decision: Decision, span: undefined): void
 }

@@ -102,6 +102,7 @@ export class RateGate implements SectionGate<RateConfig, State, Turn> {
     }
     const hasNews = limit.provider.hear(turn.sent, score.quotaNews(), now)
     turn.sent = undefined
+    if (hasNews) this.tellOfHold(0, now)
     if ((hasNews || actualCost !== undefined) && limit.queue.size > 0) this.serveSoon(now)
   }
 
@@ -151,6 +152,7 @@ export class RateGate implements SectionGate<RateConfig, State, Turn> {
 
   private enqueue(turn: Turn, applicant: Applicant, waitForShare: number, now: number): Blocked<Turn> {
     const { limit } = this
+    this.tellOfHold(turn.cost, now)
     const turnIn = limit.waitFor(turn, true, now)
     const isForShare = this.canWaitForShare(applicant, Math.min(turnIn, waitForShare), now)
     const fits = isForShare || this.canWait(applicant, turnIn, now)
@@ -195,6 +197,11 @@ export class RateGate implements SectionGate<RateConfig, State, Turn> {
     if (!this.canWait(applicant, left, now)) return this.refuse(left)
     turn.held = new Wait(applicant, queue, Math.min(provider.heldUntil, applicant.deadlineAt))
     return Blocked.until(turn.held.untilOver(), turn)
+  }
+
+  private tellOfHold(cost: number, now: number): void {
+    const wait = this.limit.provider.timeUntil(0, 0, cost, now)
+    if (wait > 0) this.host.askedToWait?.(now + wait, now)
   }
 
   private maxWait(applicant: Applicant): number {

@@ -143,6 +143,7 @@ export class Retries<A, E> implements Series<A, E> {
           if (typeof ruling === "string") return this.skip(ruling)
         }
         this.delay = Duration.millis(ruling)
+        this.tellOfHold(ruling)
         // Sleeping for no time would still cost a turn of the event loop.
         const pause = ruling === 0 ? RETRY : Effect.as(clock.sleep(this.delay), true)
         const closing = latest.isOpen ? latest.throwAway() : undefined
@@ -153,6 +154,14 @@ export class Retries<A, E> implements Series<A, E> {
         )
       }
     })
+  }
+
+  /** A retry that goes to another endpoint waits for less than it was asked to. */
+  private tellOfHold(delay: number): void {
+    const { host, notBefore } = this.call
+    if (notBefore === undefined) return
+    const now = host.timer.now()
+    host.reporter.askedToWait(Math.min(notBefore, now + delay), now)
   }
 
   /** The budget comes last, so that a retry which is skipped anyway costs nothing. */

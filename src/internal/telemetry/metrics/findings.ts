@@ -13,6 +13,7 @@ const OF_POLICIES: ReadonlyArray<Trouble["reason"]> = [
   "callsUnauthorized",
   "callsRejected",
   "callsRefused",
+  "askedToWait",
   "attemptsFailing",
   "wouldAct",
   "circuitOpen",
