@@ -1,10 +1,8 @@
-import type * as Cause from "effect/Cause"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
-import * as Queue from "effect/Queue"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
 import type * as Tracer from "effect/Tracer"
@@ -23,12 +21,11 @@ import { causeIn, Diagnosis, waitedInVain } from "./Diagnosis.ts"
 import { Hold } from "./Hold.ts"
 import { KeyLog } from "./KeyLog.ts"
 import { logOf } from "./log.ts"
+import { Subscription } from "./Subscription.ts"
 import { type Symptom, Symptoms, type Trouble } from "./Symptoms.ts"
 import { TenantTally } from "./TenantTally.ts"
 import { trace } from "./trace.ts"
 import type { Timer } from "../time/Timer.ts"
-
-const SUBSCRIBER_BUFFER = 1024
 
 type Listener = (decision: Decision) => void
 
@@ -88,7 +85,7 @@ export class Reporter {
   private watchers: ReadonlyArray<Listener> = []
   private readonly policy: string
   private readonly context: Context.Context<never>
-  private subscribers: Set<Queue.Queue<Event, Cause.Done>> | undefined = undefined
+  private subscribers: Set<Subscription> | undefined = undefined
   /** Calls that began while the policy only observed may end after that. */
   private hasStoppedObserving = false
   private closed = false
@@ -107,13 +104,14 @@ export class Reporter {
   }
 
   get events(): Stream.Stream<Event> {
-    const subscribe = Effect.map(Queue.sliding<Event, Cause.Done>(SUBSCRIBER_BUFFER), (queue) => {
-      if (this.closed) Queue.endUnsafe(queue)
-      else (this.subscribers ??= new Set()).add(queue)
-      return queue
+    const subscribe = Effect.sync(() => {
+      const subscription = new Subscription()
+      if (this.closed) subscription.end()
+      else (this.subscribers ??= new Set()).add(subscription)
+      return subscription
     })
-    const subscription = Effect.acquireRelease(subscribe, (queue) => Effect.sync(() => this.subscribers?.delete(queue)))
-    return Stream.unwrap(Effect.map(subscription, Stream.fromQueue))
+    const subscribed = Effect.acquireRelease(subscribe, (each) => Effect.sync(() => this.subscribers?.delete(each)))
+    return Stream.unwrap(Effect.map(subscribed, ({ take }) => Stream.fromPull(Effect.succeed(take))))
   }
 
   /** `listener` is told of each decision as it is made, until the returned function is called. */
@@ -245,7 +243,7 @@ export class Reporter {
     for (const watcher of this.watchers) watcher(decision)
     if (!this.subscribers?.size) return
     const event = { policy: this.policy, at: this.timer.clock.currentTimeMillisUnsafe(), ...decision }
-    for (const queue of this.subscribers) Queue.offerUnsafe(queue, event)
+    for (const subscriber of this.subscribers) subscriber.offer(event)
   }
 
   addLingering(count: number): void {
@@ -267,7 +265,7 @@ export class Reporter {
 
   close(): void {
     this.closed = true
-    for (const queue of this.subscribers ?? []) Queue.endUnsafe(queue)
+    for (const subscriber of this.subscribers ?? []) subscriber.end()
   }
 
   private lineFor(decision: Decision): Effect.Effect<void> | undefined {
