@@ -35,7 +35,9 @@ export class WorkScope {
   get state(): State {
     const { closedWith, fork, outer } = this
     if (fork !== undefined) return fork.state
-    if (outer.state._tag === "Closed") return outer.state
+    // Read once, or the reads would double with each level of nesting.
+    const { state } = outer
+    if (state._tag === "Closed") return state
     return closedWith === undefined ? UNUSED.state : { _tag: "Closed", exit: closedWith }
   }
 
@@ -61,6 +63,8 @@ export class WorkScope {
   keep(): void {
     this.isKept = this.closedWith === undefined
     for (let { callers } = this; callers instanceof WorkScope && callers.isKept; callers = this.callers) {
+      // A scope that has begun to close takes nothing new, and will come to this one where it is.
+      if (this.state._tag === "Open" && callers.callers.state._tag === "Closed") return
       this.move(() => (this.callers = callers.callers))
     }
   }
@@ -85,9 +89,13 @@ export class WorkScope {
 
   /** Takes what it holds along, while `change` gives it another outer scope. */
   private move(change: () => void): void {
-    const { state } = this
-    if (state._tag === "Open") this.state = UNUSED.state
+    const { fork } = this
     change()
-    if (state._tag === "Open") this.state = state
+    if (fork?.state._tag !== "Open") return
+    // The new fork comes first. If the old one was all that the new outer scope held, that would lose its own place.
+    this.fork = undefined
+    this.state = fork.state
+    fork.state = UNUSED.state
+    void Scope.closeUnsafe(fork, Exit.void)
   }
 }

@@ -1,6 +1,6 @@
 // Work that an inner time limit gave up on still loads the dependency, so every enclosing policy must count it.
 import { describe, expect, it } from "@effect/vitest"
-import { Duration, Effect, Stream } from "effect"
+import { Duration, Effect, Scope, Stream } from "effect"
 import { Deadline, KeyedPolicy, Policy } from "../../../src/index.ts"
 import { advance, idempotent, outcome, scripted, start, status, timed } from "../../support.ts"
 
@@ -108,6 +108,18 @@ describe.each([
     })
   )
 
+  it.effect.each([1, 2])("is released if it ends in the background, %i deep, while the scope is closing", (depth) =>
+    Effect.gen(function* () {
+      const { acquire, limit, steps } = yield* begin
+      const ended = limit(Effect.forkDetach(limit(Effect.andThen(acquire("socket"), Effect.sleep(20)))))
+      // Two deep, the outermost work is still running, and its scope holds nothing but the socket.
+      const background = depth === 1 ? ended : Effect.forkDetach(limit(Effect.andThen(ended, Effect.sleep(30))))
+      const slowToClose = Effect.addFinalizer(() => Effect.sleep(100))
+      yield* timed(Effect.scoped(Effect.all([background, Effect.sleep(10), slowToClose])), LIFE)
+      expect(steps).toEqual(["socket released"])
+    })
+  )
+
   it.effect("is not kept for abandoned work inside, which its release may be what ends", () =>
     Effect.gen(function* () {
       const { acquire, limit, steps } = yield* begin
@@ -119,6 +131,19 @@ describe.each([
     })
   )
 })
+
+it.effect("deeply nested limits find out at once that their scope has closed", () =>
+  Effect.gen(function* () {
+    const closed = yield* Effect.scoped(Effect.scope)
+    const { state } = closed
+    let reads = 0
+    Object.defineProperty(closed, "state", { get: () => (reads++, state) })
+    let work = Effect.addFinalizer(() => Effect.void)
+    for (let depth = 0; depth < 16; depth++) work = Effect.orDie(Deadline.within(work, 50))
+    yield* Scope.provide(work, closed)
+    expect(reads).toBeLessThan(100)
+  })
+)
 
 it.effect("Deadline.detach hides the deadline and leaves the attempt's number alone", () =>
   Effect.gen(function* () {
