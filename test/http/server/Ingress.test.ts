@@ -181,6 +181,27 @@ describe("deadline headers", () => {
       })
   )
 
+  it.effect.each([false, true])(
+    "release what a late handler has acquired before what its middleware has (uninterruptible: %s)",
+    (uninterruptible) =>
+      Effect.gen(function* () {
+        const steps: Array<string> = []
+        const step = (name: string) => Effect.sync(() => steps.push(name))
+        const flush = Effect.addFinalizer(() => Effect.andThen(Effect.sleep(100), step("flushed")))
+        const pay = Effect.uninterruptible(Effect.all([flush, step("began"), Effect.sleep(5000), step("paid")]))
+        const route = HttpRouter.add("GET", "/", Effect.as(pay, ok), { uninterruptible })
+        const connect = Effect.addFinalizer(() => step("disconnected"))
+        const middleware = HttpRouter.middleware((handler) => Effect.andThen(connect, handler), { global: true })
+        const url = yield* serve(Layer.merge(middleware, Layer.provide(route, Ingress.layer())))
+        const request = yield* start(get(url, { "grpc-timeout": "100m" }))
+        yield* until(Effect.sync(() => steps.length > 0))
+        yield* advance(5100)
+        expect((yield* Fiber.join(request)).status).toBe(504)
+        yield* until(Effect.sync(() => steps.length === 4))
+        expect(steps).toEqual(["began", "paid", "flushed", "disconnected"])
+      })
+  )
+
   it.effect("count the time in the policy's queue", () =>
     Effect.gen(function* () {
       const policy = yield* Bulkhead.make("front", { maxConcurrent: 1, maxQueue: 1 })
