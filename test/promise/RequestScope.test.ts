@@ -1,6 +1,6 @@
 // What the end of a request does to the calls of its handler.
 import { Context } from "effect"
-import { once } from "node:events"
+import { getMaxListeners, once } from "node:events"
 import type { ServerResponse } from "node:http"
 import { setImmediate as turn } from "node:timers/promises"
 import { describe, expect, it } from "vitest"
@@ -89,4 +89,8 @@ describe.each([
       await expect.poll(() => db.snapshot().bulkhead.running, { timeout: 20_000 }).toBe(0)
     }
   )
+})
+
+it("any number of a request's bodies may be coming at once, with no warning of a leak", () => {
+  expect(getMaxListeners(new RequestScope(Context.empty(), { count: 0 }).signal!)).toBe(Infinity)
 })

@@ -6,6 +6,13 @@ export interface Unfinished {
   count: number
 }
 
+/** Each body listens, and Node 20 takes more than ten listeners for a leak. An import would keep this out of browsers. */
+const forManyListeners = (): AbortController => {
+  const controller = new AbortController()
+  globalThis.process?.getBuiltinModule?.("node:events").setMaxListeners(Infinity, controller.signal)
+  return controller
+}
+
 /**
  * One request, as the calls of its handler see it. When it ends early, the calls that it has then are told. Later ones run
  * as usual: promises have no finalizers, so nothing tells a rollback or a refund from work that is no longer wanted.
@@ -31,7 +38,7 @@ export class RequestScope {
 
   /** For a body that is still coming when its call has returned. Nothing if the request has ended already. */
   get signal(): AbortSignal | undefined {
-    return this.reason === undefined ? (this.controller ??= new AbortController()).signal : undefined
+    return this.reason === undefined ? (this.controller ??= forManyListeners()).signal : undefined
   }
 
   /** `stop` is called if the request ends early, until the returned function has been. */
