@@ -395,6 +395,20 @@ describe("a wait that the dependency asks for", () => {
     })
   )
 
+  // As with GitHub's 304s. While four run, they seem to have used all that is left.
+  const free = answer(200, { "x-ratelimit-limit": "50", "x-ratelimit-remaining": "4", "x-ratelimit-reset": "1800" })
+
+  it.effect("is over when calls turn out not to have used the quota, and is logged only once", () =>
+    Effect.gen(function* () {
+      const { findings, logs } = yield* told(Policy.make("payments", limited), (policy) => {
+        const call = (millis: number) => Effect.ignore(policy.protect(Effect.delay(free, millis)))
+        const round = Effect.andThen(call(10), Effect.forEach([10, 20, 30, 40, 50], call, { concurrency: "unbounded" }))
+        return Effect.andThen(start(Effect.replicateEffect(round, 5)), advance(1000))
+      })
+      expect([findings, logs.map((line) => line.slice(0, 4))]).toEqual([[], ["Warn", "Info"]])
+    })
+  )
+
   it.effect("is no finding if it is short, but is named as the cause of refusals", () =>
     Effect.gen(function* () {
       const { findings } = yield* told(Policy.make("payments", { rateLimit: { limit: 50 } }), (policy) =>

@@ -185,7 +185,7 @@ export class Core implements Target, Place, Host, SectionHost {
   }
 
   askedToWait(until: number, now: number): void {
-    if (!this.current.observeOnly) this.reporter.askedToWait(until, now)
+    if (!this.current.observeOnly) this.reporter.askedToWait("rateLimit", until, now)
   }
 
   circuitMoved(now: number): void {

@@ -5,9 +5,12 @@ const LONG_WAIT = 60_000
 
 const reason = "askedToWait"
 
+export type Holder = "retry" | "rateLimit"
+
 /** A wait that the dependency has asked for. Calls that sit one out neither fail nor are refused, so nothing else tells of it. */
 export class Hold {
-  until = -Infinity
+  /** The rate limit's latest word replaces its earlier ones, since it has to guess what unanswered calls have used. */
+  private readonly ends = { retry: -Infinity, rateLimit: -Infinity }
   private isFound = false
   private readonly host: SymptomsHost
 
@@ -15,10 +18,16 @@ export class Hold {
     this.host = host
   }
 
-  extend(until: number, now: number): void {
-    this.clearIfOver(now)
-    this.until = Math.max(this.until, until)
-    if (this.isFound || until - now < LONG_WAIT) return
+  get until(): number {
+    return Math.max(this.ends.retry, this.ends.rateLimit)
+  }
+
+  hear(by: Holder, until: number, now: number): void {
+    const isLong = until - now >= LONG_WAIT
+    // A long wait that follows closely on another is the same trouble.
+    this.clearIfOver(isLong ? now - LONG_WAIT : now)
+    this.ends[by] = by === "retry" ? Math.max(this.ends.retry, until) : until
+    if (this.isFound || !isLong) return
     this.isFound = true
     this.host.report({ _tag: "Found", reason, message: this.describe(now) }, undefined)
   }

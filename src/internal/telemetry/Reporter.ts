@@ -18,7 +18,7 @@ import { failureOf } from "../model/verdict/causes.ts"
 import { isTrouble } from "../model/verdict/Judgement.ts"
 import type { Score } from "../runner/Gate.ts"
 import { causeIn, Diagnosis, waitedInVain } from "./Diagnosis.ts"
-import { Hold } from "./Hold.ts"
+import { Hold, type Holder } from "./Hold.ts"
 import { KeyLog } from "./KeyLog.ts"
 import { logOf } from "./log.ts"
 import { Subscription } from "./Subscription.ts"
@@ -201,9 +201,9 @@ export class Reporter {
   }
 
   /** Calls are held back because the dependency has said so. */
-  askedToWait(until: number, now: number): void {
+  askedToWait(by: Holder, until: number, now: number): void {
     this.hold ??= new Hold(this)
-    this.hold.extend(until, now)
+    this.hold.hear(by, until, now)
   }
 
   /** What its counts and its dependency's answers show to be wrong. */

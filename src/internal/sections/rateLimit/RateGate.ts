@@ -68,6 +68,7 @@ export class RateGate implements SectionGate<RateConfig, State, Turn> {
    */
   onAsk: ((calls: number, gotTurn: boolean, now: number) => number) | undefined = undefined
   private readonly host: GateHost
+  private hasToldOfHold = false
 
   constructor(config: RateConfig, host: GateHost) {
     this.limit = new RateLimit(config, host.timer.now())
@@ -200,8 +201,10 @@ export class RateGate implements SectionGate<RateConfig, State, Turn> {
   }
 
   private tellOfHold(cost: number, now: number): void {
-    const wait = this.limit.provider.timeUntil(0, 0, cost, now)
-    if (wait > 0) this.host.askedToWait?.(now + wait, now)
+    const { provider, queue } = this.limit
+    const wait = provider.timeUntil(0, 0, Math.max(cost, queue.first()?.cost ?? 0), now)
+    if (wait > 0 || this.hasToldOfHold) this.host.askedToWait?.(now + wait, now)
+    this.hasToldOfHold = wait > 0
   }
 
   private maxWait(applicant: Applicant): number {

@@ -161,7 +161,7 @@ export class Retries<A, E> implements Series<A, E> {
     const { host, notBefore } = this.call
     if (notBefore === undefined) return
     const now = host.timer.now()
-    host.reporter.askedToWait(Math.min(notBefore, now + delay), now)
+    host.reporter.askedToWait("retry", Math.min(notBefore, now + delay), now)
   }
 
   /** The budget comes last, so that a retry which is skipped anyway costs nothing. */
