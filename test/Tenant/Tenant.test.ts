@@ -63,6 +63,21 @@ describe("queues", () => {
     })
   )
 
+  it.effect("leaves no slot idle for a quiet tenant whose bursts overflow a queue that moves", () =>
+    Effect.gen(function* () {
+      const policy = yield* Policy.make("db", { bulkhead: { maxConcurrent: 2, maxQueue: 2 } })
+      let served = 0
+      const work = Effect.map(Effect.sleep(100), () => served++)
+      const all = (count: number, effect) => Effect.replicateEffect(effect, count, { concurrency: "unbounded" })
+      const call = (tenant: string) => Effect.ignore(Tenant.with(policy.protect(work), tenant))
+      yield* start(all(2, Effect.forever(Effect.delay(call("busy"), 1))))
+      yield* start(Effect.forever(Effect.delay(all(5, call("quiet")), 1030)))
+      yield* advance(10_000)
+      // Two slots have time for 200.
+      expect(served).toBeGreaterThanOrEqual(190)
+    })
+  )
+
   it.effect("puts priority before fairness", () =>
     Effect.gen(function* () {
       const policy = yield* Policy.make("db", { bulkhead: { maxConcurrent: 1, maxQueue: 4 } })

@@ -57,6 +57,7 @@ export class FairQueue<T extends Queued<T>> extends Shares {
   push(waiter: T): void {
     const account = (waiter.account ??= this.common)
     const lane = (account.lane ??= new Lane<T>(account, this.toServe, this.toPushOut)) as Lane<T>
+    if (lane.size === 0) account.waitingSince = account.shares.now
     lane.push(waiter)
     lane.reorder()
     this.size++

@@ -47,6 +47,8 @@ export class Account {
   isNew = true
   /** Its waiters, while it has any. */
   lane: { readonly size: number; reorder(): void } | undefined = undefined
+  /** When it last had no waiter. */
+  waitingSince = 0
 
   constructor(shares: Shares, used: number) {
     this.shares = shares
@@ -67,6 +69,12 @@ export class Account {
   /** Whether another tenant would still have had as much, if this one's waiters and `more` others were served. */
   isBehind(more: number): boolean {
     return this.shares.hasTenants && this.standingAfterQueue(more) <= this.shares.front
+  }
+
+  /** Whether its waiters have stood for longer than a typical call takes, and it holds nothing. */
+  get isStuck(): boolean {
+    const { now, typical } = this.shares
+    return this.held === 0 && now - this.waitingSince > typical
   }
 
   /** How many calls' worth it must leave free for those who have had less. */

@@ -41,8 +41,8 @@ export class Slots implements Supply {
     const { limit, maxQueue } = this
     const places = Math.max(maxQueue + Math.max(extra, this.overflowFor(waiter.rank)), account?.isBehind(1) ? limit : 0)
     if (this.queue.offer(waiter, account, maxQueue, places)) return true
-    // A tenant that has the whole queue and no slot can be helped only by room that is kept free.
-    if (maxQueue > 0 && account?.held === 0 && account.lane?.size === this.queue.size) account.refused(1)
+    // Only room that is kept free can help a tenant that is stuck with the whole queue. A burst would overflow all the same.
+    if (maxQueue > 0 && account?.isStuck && account.lane?.size === this.queue.size) account.refused(1)
     return false
   }
 
