@@ -9,8 +9,7 @@ import { findRefusal, findUnavailable } from "./internal/model/guards.ts"
 import { countFallback } from "./internal/telemetry/metrics/fallbacks.ts"
 import { refuserOf } from "./internal/model/refusals.ts"
 import { isPolicy } from "./internal/model/source.ts"
-import { isBadResponse, listeningTo, meaningOfError } from "./internal/model/verdict/outage.ts"
-import { drop } from "./internal/model/verdict/returned.ts"
+import { failingIfDown, isBadResponse, listeningTo, meaningOfError } from "./internal/model/verdict/outage.ts"
 import { stateOf } from "./internal/policy/handle.ts"
 import type { Any, AnyService } from "./Policy.ts"
 
@@ -119,19 +118,14 @@ export const whenDown: {
     f: (error: E | ResponseIn<A>) => Effect.Effect<B, E2, R2>
   ): Effect.Effect<A | B, E | E2, R | R2>
 } = dual(3, (self: Effect.Effect<unknown>, name: string, f: Handler) =>
-  listeningTo(self, (effect, told) => {
-    const failing = Effect.flatMap(effect, (value) => {
-      if (!isBadResponse(value, told)) return Effect.succeed(value)
-      drop(value)
-      return Effect.fail(value)
-    })
-    return recover(
-      failing,
+  listeningTo(self, (effect, told) =>
+    recover(
+      failingIfDown(effect, told),
       name,
       Option.liftPredicate((error) => meaningOfError(error, told) === "outage" || isBadResponse(error, told)),
       f
     )
-  })
+  )
 )
 
 /** Handles every typed failure. */

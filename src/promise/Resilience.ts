@@ -113,7 +113,7 @@ export const make = <const Entries extends Readonly<Record<string, Entry>>>(
 
 /**
  * Under `NodeIngress.guard`: frees the calls inside `work` from the request's deadline and from its client's leaving. It
- * is for steps that must all be taken once the first has been, and for background work. If `work` gives a promise, `close`
- * waits for that.
+ * is for steps that must all be taken once the first has been, and for background work. If `work` gives a promise, this gives
+ * a new one, and `close` waits for it.
  */
 export const detach = outsideRequest as <A>(work: () => A) => A extends Promise<infer Value> ? Promise<Value> : A

@@ -34,7 +34,10 @@ export interface CallOptions<A = unknown> extends Caller, Pick<Policy.CallOption
 
 /** What `run` takes besides. */
 export interface RunOptions<A = unknown, B = never> extends CallOptions<A> {
-  /** Answers for a call that was refused, ran out of time or failed. An error that is an answer, such as a 404, passes it by. */
+  /**
+   * Answers for a call that was refused, ran out of time, failed, or gave a response such as a 503, which it gets in place of
+   * an error. An answer, such as a 404, passes it by.
+   */
   readonly fallback?: ((error: unknown) => B | PromiseLike<B>) | undefined
 }
 

@@ -41,6 +41,23 @@ describe.each([
     expect(steps).toEqual([request.reason, "rollback", "refund"])
   })
 
+  it("lets a call's fallback answer, and once if that had begun", async () => {
+    const { db, end, handle, replicas, request } = await begin()
+    const [began, queued] = [gate(), gate<string>()]
+    const given: Array<unknown> = []
+    const fallback = (error: unknown) => (given.push(error), began.open(), queued)
+    const calls = handle(() => [
+      db.run(hang, { ...idempotent, fallback }),
+      replicas.run((_endpoint, _signal) => Promise.reject("down"), { fallback })
+    ])
+    await began
+    end()
+    await turn()
+    queued.open("queued")
+    expect(await Promise.all(calls)).toEqual(["queued", "queued"])
+    expect(given).toEqual(["down", request.reason])
+  })
+
   it("is not ended again, which would cut off the clean-up", async () => {
     const { db, end, handle, request } = await begin()
     const done = gate<string>()

@@ -7,6 +7,7 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import { Counter, Registry } from "prom-client"
+import { PassThrough } from "node:stream"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { Balancer, Health, isRefusal, KeyedPolicy, Policy } from "../../src/index.ts"
 import { Resilience } from "../../src/promise/index.ts"
@@ -83,6 +84,14 @@ describe("run", () => {
     expect(resilience.metrics()).toContain('resilience_fallbacks_total{policy="one"} 2')
   })
 
+  it("falls back on a response that says the dependency is down, and cancels its body", async () => {
+    const { one } = (await make({ one: { timeout: "1 minute" } })).policies
+    const [down, missing] = [503, 404].map((status) => new Response("why", { status }))
+    const fallback = (given: unknown) => (given === down ? "stale" : "something else")
+    const results = await Promise.all([down, missing].map((response) => one.run(() => response, { fallback })))
+    expect([results, down.bodyUsed, missing.bodyUsed]).toEqual([["stale", missing], true, false])
+  })
+
   it("shows `classify` a promise's result", async () => {
     const classify = (result) => (result.status === "fulfilled" && result.value < 2 ? "failure" : undefined)
     const { one } = (await make({ one: { retry, classify } })).policies
@@ -142,6 +151,13 @@ describe("stream", () => {
     const expected = { silence: { _tag: "Timeout" }, signal: { _tag: "Mine" }, error: notFound, end: { done: true } }
     expect(await elements.next().catch((error: unknown) => error)).toMatchObject(expected[how])
     expect(one.snapshot().bulkhead.running).toBe(0)
+  })
+
+  it("destroys a Node stream that has stalled, though it took no signal", async () => {
+    const { one } = (await make({ one: { bulkhead: { maxConcurrent: 1 }, timeout: 50 } })).policies
+    const stalled = new PassThrough()
+    await expect(one.stream(() => stalled).next()).rejects.toMatchObject({ _tag: "Timeout" })
+    expect([stalled.destroyed, one.snapshot().bulkhead.running]).toEqual([true, 0])
   })
 
   it("has closed its source, and counts no failure, when its consumer stops after its signal", async () => {

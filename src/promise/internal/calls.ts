@@ -4,12 +4,11 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
 import * as Stream from "effect/Stream"
-import { countFallback, failureOf, listeningTo, meaningOfError, show } from "../../internal/kit.ts"
+import type { Readable } from "node:stream"
+import { failureOf, show } from "../../internal/kit.ts"
 import type { Classify } from "../../Options.ts"
 import type { CallOptions, ForPromises, RunOptions } from "../Runner.ts"
 import { toPromise } from "./ambient.ts"
-
-type Work<A = unknown> = Effect.Effect<A, unknown>
 
 /** Found before the work starts. A bad fallback would otherwise show only in an outage. */
 export const mistakeIn = (method: string, work: unknown, call: RunOptions<unknown, unknown>): TypeError | undefined => {
@@ -36,22 +35,6 @@ export const forEffects = <O extends ForPromises<object> | undefined>(options: O
     )
   return { ...options, classify: onExit }
 }
-
-/** Most errors of promise code are plain ones, so unlike `Fallback.whenDown` it takes one that says nothing for a failure. */
-export const withFallback = (work: Work, name: string, { fallback }: RunOptions<unknown, unknown>): Work =>
-  fallback === undefined
-    ? work
-    : listeningTo(work, (listened, told) => {
-        const answer = (error: unknown): Work =>
-          Effect.andThen(
-            countFallback(name, 1),
-            Effect.promise(async () => fallback(error))
-          )
-        return Effect.andThen(
-          countFallback(name, 0),
-          Effect.catchIf(listened, (error) => ["outage", "unknown"].includes(meaningOfError(error, told)), answer)
-        )
-      })
 
 export type Start = (...given: Array<unknown>) => unknown
 
@@ -80,12 +63,22 @@ const iteratorOf = (elements: AsyncIterable<unknown>): AsyncIterator<unknown> =>
   throw expected("stream", "the work to give an async iterable", elements)
 }
 
+/** A Node stream can be stopped though it was given no signal. Its iterator would do the same, but only after a read. */
+const stoppedBy = <A>(signal: AbortSignal, elements: A): A => {
+  const stream = elements as Partial<Readable> | undefined
+  if (stream?.pipe === undefined) return elements
+  const destroy = (): unknown => stream.destroy?.()
+  if (signal.aborted) destroy()
+  else signal.addEventListener("abort", destroy)
+  return elements
+}
+
 /** An iterator's `return` waits for a `next` that is under way, so the signal comes first. */
 export const streamOf = (open: Open): Stream.Stream<unknown, unknown> =>
   Stream.unwrap(
     Effect.gen(function* () {
       const controller = new AbortController()
-      const opened = (async () => iteratorOf(await open(controller.signal)))()
+      const opened = (async () => iteratorOf(stoppedBy(controller.signal, await open(controller.signal))))()
       let isDone = false
       const close = async (): Promise<void> => {
         if (isDone) return

@@ -12,7 +12,8 @@ import { type FullRunner, isRead, runnerFor, stateOf, untyped } from "../../inte
 import type { Any } from "../../Policy.ts"
 import type { FetchOptions, RunOptions } from "../Runner.ts"
 import { start, surroundings, toPromise } from "./ambient.ts"
-import { forEffects, iterate, mistakeIn, type Open, type Start, streamOf, unstoppable, withFallback } from "./calls.ts"
+import { forEffects, iterate, mistakeIn, type Open, type Start, streamOf, unstoppable } from "./calls.ts"
+import { withFallback } from "./fallback.ts"
 
 type Services = Context.Context<never>
 type Elements = Stream.Stream<unknown, unknown>
@@ -76,7 +77,7 @@ const methodsOf = (policy: Any, context: Services): object => {
   const { kind } = stateOf(policy)
   const attempt = (runner: FullRunner, work: Start, call: Call): Promise<unknown> => {
     const attempts = runner.tryPromise({ try: work as never, catch: identity }, forEffects(call))
-    return toPromise(withFallback(attempts, policy.name, call), context, call)
+    return call.fallback ? withFallback(attempts, policy.name, context, call) : toPromise(attempts, context, call)
   }
   const run = (runner: FullRunner, work: Start, given?: Call): Promise<unknown> => {
     const call = given ?? NO_OPTIONS

@@ -5,7 +5,7 @@ import { updating } from "../scopedContext.ts"
 import { findCause } from "./causes.ts"
 import { isTrouble } from "./Judgement.ts"
 import { NO_CLOCK, recognize } from "./recognize.ts"
-import { judgeValue } from "./returned.ts"
+import { drop, judgeValue } from "./returned.ts"
 import { CurrentTold, Told } from "./Told.ts"
 
 /**
@@ -45,3 +45,11 @@ export const isBadResponse = (value: unknown, told: Told): boolean => {
   const { ending } = judgeValue(value, NO_CLOCK)
   return ending !== "success" && isTrouble(told.endingOf(value) ?? ending)
 }
+
+/** Makes a failure of such a response, for a fallback to catch. Nobody will read its body. */
+export const failingIfDown = <A, E, R>(effect: Effect.Effect<A, E, R>, told: Told): Effect.Effect<A, E | A, R> =>
+  Effect.flatMap(effect, (value) => {
+    if (!isBadResponse(value, told)) return Effect.succeed(value)
+    drop(value)
+    return Effect.fail(value)
+  })
