@@ -24,6 +24,7 @@ export { refusedBy } from "./model/refusals.ts"
 export { isPolicyService, resolve } from "./model/source.ts"
 export { CurrentTenant, LONGEST_KEY, shortened, tenantIn } from "./model/tenant.ts"
 export { failingIfDown, isBadResponse, listeningTo, meaningOfError } from "./model/verdict/outage.ts"
+export { counterOf } from "./telemetry/metrics/counter.ts"
 export { countFallback } from "./telemetry/metrics/fallbacks.ts"
 export { failureOf, findCause } from "./model/verdict/causes.ts"
 export { IDEMPOTENCY_KEY, isKeyed, isRead } from "./model/verdict/http.ts"
@@ -102,7 +103,7 @@ export {
   timeLeft,
   timeToTell
 } from "./time/Enclosing.ts"
-export { clusterWorker, workerLabel } from "./telemetry/cluster.ts"
+export { clusterWorker } from "./telemetry/cluster.ts"
 export { reasonFor } from "./telemetry/log.ts"
 export { describeSymptom } from "./telemetry/Symptoms.ts"
 export { updating, withoutResults } from "./model/scopedContext.ts"

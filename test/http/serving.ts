@@ -48,3 +48,15 @@ export const get = (url: string, headers: Record<string, string> = {}) =>
 /** Waits in real time, whatever the clock. */
 export const until = <E, R>(condition: Effect.Effect<boolean, E, R>) =>
   TestClock.withLive(Effect.repeat(condition, { until: (met) => met, schedule: Schedule.spaced(5) }))
+
+/** An uninterruptible route that holds a resource for 5 s, and the steps that it has taken. */
+export const slowTransfer = () => {
+  const steps: Array<string> = []
+  const step = (name: string) => Effect.sync(() => steps.push(name))
+  const transfer = Effect.all([
+    Effect.acquireRelease(step("open"), () => step("close")),
+    Effect.sleep(5000),
+    step("use")
+  ])
+  return { route: HttpRouter.add("GET", "/", Effect.as(transfer, ok), { uninterruptible: true }), steps }
+}

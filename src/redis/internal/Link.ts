@@ -5,7 +5,7 @@ import * as Latch from "effect/Latch"
 import * as Metric from "effect/Metric"
 import * as Random from "effect/Random"
 import type * as Scope from "effect/Scope"
-import { type Core, type Timer, workerLabel } from "../../internal/kit.ts"
+import { type Core, counterOf, type Timer } from "../../internal/kit.ts"
 import type { Send } from "./connection.ts"
 import { Member } from "./Member.ts"
 import type { Settings } from "./settings.ts"
@@ -16,13 +16,10 @@ const LONGEST_FAREWELL = 2000
 const counter =
   (name: string, description: string) =>
   ({ core }: Member, amount: number): Effect.Effect<void> =>
-    Metric.update(
-      Metric.counter(name, { description, attributes: { policy: core.name, ...workerLabel() }, incremental: true }),
-      amount
-    )
+    Metric.update(counterOf(name, description, { policy: core.name }), amount)
 
-const countFailures = counter("resilience_fleet_sync_failures_total", "Failed connections and exchanges with Redis")
-const countUnreadable = counter("resilience_fleet_unreadable_total", "Times that the state in Redis was unreadable")
+const countFailures = counter("fleet_sync_failures_total", "Failed connections and exchanges with Redis")
+const countUnreadable = counter("fleet_unreadable_total", "Times that the state in Redis was unreadable")
 
 const about = ({ core }: Member, message: string): string => `Fleet of ${JSON.stringify(core.name)}: ${message}`
 

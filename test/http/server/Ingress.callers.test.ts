@@ -7,7 +7,7 @@ import { connect } from "node:net"
 import { Ingress } from "../../../src/http/index.ts"
 import { Bulkhead, Deadline, Policy } from "../../../src/index.ts"
 import { advance, start } from "../../support.ts"
-import { get, ok, serve, until } from "../serving.ts"
+import { get, ok, serve, slowTransfer, until } from "../serving.ts"
 
 describe.each([{}, { "grpc-timeout": "1S" }, { "x-envoy-expected-rq-timeout-ms": "1000" }])("with %j", (headers) => {
   it.effect.each([false, true])("a handler's children last until the response is sent (a policy: %s)", (hasPolicy) =>
@@ -33,14 +33,7 @@ describe.each([{}, { "grpc-timeout": "1S" }, { "x-envoy-expected-rq-timeout-ms":
 
   it.effect("an uninterruptible route keeps its scope to its end", () =>
     Effect.gen(function* () {
-      const steps: Array<string> = []
-      const step = (name: string) => Effect.sync(() => steps.push(name))
-      const transfer = Effect.all([
-        Effect.acquireRelease(step("open"), () => step("close")),
-        Effect.sleep(5000),
-        step("use")
-      ])
-      const route = HttpRouter.add("GET", "/", Effect.as(transfer, ok), { uninterruptible: true })
+      const { route, steps } = slowTransfer()
       yield* start(get(yield* serve(Layer.provide(route, Ingress.layer())), headers))
       yield* until(Effect.sync(() => steps.length > 0))
       yield* advance(5000)

@@ -17,7 +17,7 @@ import {
 } from "../../../src/index.ts"
 import { TestPolicy } from "../../../src/testing/index.ts"
 import { advance, outcome, start } from "../../support.ts"
-import { get, ok, serve, until } from "../serving.ts"
+import { get, ok, serve, slowTransfer, until } from "../serving.ts"
 
 type Handler = Effect.Effect<HttpServerResponse.HttpServerResponse, unknown>
 
@@ -136,14 +136,7 @@ describe("deadline headers", () => {
     "leave such a route its scope, as does a policy with %o",
     (limit) =>
       Effect.gen(function* () {
-        const steps: Array<string> = []
-        const step = (name: string) => Effect.sync(() => steps.push(name))
-        const transfer = Effect.all([
-          Effect.acquireRelease(step("open"), () => step("close")),
-          Effect.sleep(5000),
-          step("use")
-        ])
-        const route = HttpRouter.add("GET", "/", Effect.as(transfer, ok), { uninterruptible: true })
+        const { route, steps } = slowTransfer()
         const policy = yield* Policy.make("front", limit)
         const request = yield* start(get(yield* serve(Layer.provide(route, Ingress.layer({ policy })))))
         yield* until(Effect.sync(() => steps.length > 0))

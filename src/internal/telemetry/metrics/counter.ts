@@ -1,7 +1,7 @@
 import * as Metric from "effect/Metric"
 import { workerLabel } from "../cluster.ts"
 
-/** A counter that is no policy's own, and so is updated as things happen. `name` lacks the `resilience_` prefix. */
+/** A counter that is updated as things happen, since no policy's totals have it. `name` lacks the `resilience_` prefix. */
 export const counterOf = (
   name: string,
   description: string,

@@ -13,6 +13,7 @@ import {
   makeCore,
   makePool,
   millisOf,
+  NO_CLOCK,
   policyOf,
   type Runner,
   type RunOptions,
@@ -31,7 +32,7 @@ const usual: RunOptions["usual"] = (exit) => {
   if (!(error instanceof DependencyError) || error.status === undefined) return undefined
   const judgement = judgeResponse(
     { status: error.status, headers: error.headers ?? {}, request: { method: "GET", headers: {} } },
-    { currentTimeMillisUnsafe: () => 0 }
+    NO_CLOCK
   )
   return { ...judgement, retryAfter: Math.max(judgement.retryAfter, millisOf(error.retryAfter ?? 0)) }
 }
